@@ -1,0 +1,1 @@
+"""The commands: parse, wire the parts together, print."""

@@ -1,0 +1,1 @@
+"""Made-up traffic with planted events, for the demo."""

@@ -1,0 +1,1 @@
+"""From raw messages and table rows to valid records, or to the reason why not."""

@@ -1,0 +1,1 @@
+"""The worker loop, the tasks that it runs, and their checkpoints."""

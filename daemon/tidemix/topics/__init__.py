@@ -1,0 +1,1 @@
+"""Topics and their history, learned document by document. No I/O and no clock."""

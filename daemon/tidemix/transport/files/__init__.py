@@ -1,0 +1,1 @@
+"""The embedded side of the port: input files, and one SQLite store."""

@@ -1,0 +1,1 @@
+"""The Kafka side of the port: consumer groups, transactions, and state in compacted topics."""

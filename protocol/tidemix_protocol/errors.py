@@ -1,0 +1,9 @@
+"""The failures that tidemix explains in one line."""
+
+
+class TidemixError(Exception):
+    """The message names the thing, the cause and the way out, and holds no secret."""
+
+
+class SettingError(TidemixError):
+    """A setting is unknown, out of range, or one that the stored state cannot follow."""
