@@ -1,0 +1,106 @@
+"""The settings under `topics.`."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
+
+from tidemix.section import Section
+
+UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+LONGEST = timedelta(days=3660)
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read a length of time as people type it.
+
+    >>> parse_duration("90m").seconds
+    5400
+    """
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif match := re.fullmatch(r"(\d+(?:\.\d+)?) *([wdhms])|0", str(value).strip().lower()):
+        seconds = float(match[1]) * UNIT_SECONDS[match[2]] if match[1] else 0
+        if str(value).strip().endswith("M"):
+            raise ValueError(f"{value!r} could be months or minutes; write 30d or 15m")
+    else:
+        raise ValueError(f"{value!r} is not a length of time such as 30s, 15m, 1h, 1d or 1w")
+    if not 0 <= seconds <= LONGEST.total_seconds():
+        raise ValueError(f"{value!r} is not between 0 and ten years")
+    return timedelta(seconds=seconds)
+
+
+def spell_duration(value: timedelta | int) -> str | int:
+    """The shortest text that `parse_duration` reads back. A count stays a count."""
+    if isinstance(value, int):
+        return value
+    seconds = value.total_seconds()
+    unit = next((u for u, size in UNIT_SECONDS.items() if seconds and not seconds % size), "s")
+    return f"{seconds / UNIT_SECONDS[unit]:.12g}{unit}"
+
+
+def _parse_period(value: object) -> timedelta | int:
+    period = int(str(value)) if str(value).strip().isdecimal() else parse_duration(value)
+    if not period or (isinstance(period, timedelta) and period.microseconds):
+        raise ValueError("a period is a whole number of seconds or of documents, and at least one")
+    return period
+
+
+def _parse_words(value: object) -> object:
+    return re.findall(r"[^\s,，、\"\[\]]+", value) if isinstance(value, str) else value
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(spell_duration)]
+Period = Annotated[timedelta | int, BeforeValidator(_parse_period), PlainSerializer(spell_duration)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_parse_words)]
+
+
+class TopicSettings(Section):
+    """How documents become topics."""
+
+    period: Period = timedelta(hours=1)
+    """Event time covered by one evolution message (`15m`, `1d`, `1w`), or a count of documents."""
+
+    timezone: str = "UTC"
+    """Where days begin, and the zone of times that name none, such as `Asia/Shanghai`."""
+
+    lateness: Duration = timedelta(minutes=1)
+    """How long past its end, in event time, a period waits for stragglers."""
+
+    idle_close: Duration = timedelta(minutes=5)
+    """How long past its end a quiet stream, fully read, keeps a period open."""
+
+    count: int | None = Field(default=None, ge=1, le=1000)
+    """Unset, the number of topics follows the data. Set, it is plain LDA with that many."""
+
+    alpha: float = Field(default=0.1, gt=0, le=1000)
+    """LDA's prior count of each topic in a document. Higher gives more topics to a document."""
+
+    beta: float = Field(default=0.01, gt=0, le=1000)
+    """LDA's prior count of the average word in a topic. Higher gives smoother topics."""
+
+    tags: bool = False
+    """Publish a tags message for each document."""
+
+    snippets: bool = True
+    """Quote the first words of each example document. Turn it off if the text is private."""
+
+    stop_words: Words = ()
+    """Words to ignore, besides the built-in ones: a list, or one string with commas."""
+
+    vocabulary: int = Field(default=100_000, ge=100, le=2_000_000)
+    """The most words that are known at once. When it is full, the rarest make room."""
+
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """The same documents and seed give the same topics."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Paris") from None
+        return name

@@ -1,0 +1,68 @@
+"""What counts as a word, in any script."""
+
+import html
+import re
+import unicodedata
+
+import regex
+
+LONGEST_WORD = 40  # longer runs of letters are keys, hashes or noise
+
+# A tag has a bare name or an attribute with a value, so "<Acme Corp>" and "a < b" stay text.
+# Scripts and comments stop at the next opening, which keeps unclosed ones from taking square time.
+MARKUP = re.compile(
+    r"<(?:(script|style)\b(?:[^<]++|<(?!/?(?:script|style)\b))*+</\1\s*>"
+    r"|!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->"
+    r"|[!?][a-z][^<>]*+>"
+    r"|/?[a-z][\w:-]*+(?:\s*+/?>|\s[^<>=]*+=[^<>]*+>))",
+    re.IGNORECASE,
+)
+HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+")
+ADDRESS = re.compile(
+    r"(?<![a-z0-9])(?:[a-z]++://|www\.|mailto:|data:[a-z]++/)\S*"
+    r"|(?<![\w.+-])[\w.+-]++@[\w-]++\.[\w.-]+"
+    r"|(?<![\w.-])(?:[a-z0-9-]++\.)+(?:[a-z]{2,6}/\S*|(?:com|org|net|edu|gov)\b(?:\.[a-z]{2}\b)?)"
+)
+INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]|(?<=i)\u0307", regex.V1)
+WORD = regex.compile(
+    r"\p{L}++n['’]t\b"  # a negated verb
+    r"|\p{N}++(?:st|nd|rd|th|am|pm|s|k|m|bn)?(?![\p{L}\p{N}])"  # a number
+    r"|(\p{L}(?:\.\p{L})++(?![\p{L}\p{M}\p{N}])|[\p{L}\p{N}][\p{L}\p{M}\p{N}]*+)"
+)
+
+
+def spaced(text: str) -> str:
+    """The text without its markup, and with spaces between Chinese words."""
+    if "<" in text:
+        text = MARKUP.sub(" ", text)
+    if "&" in text:
+        text = html.unescape(text)
+    return text if text.isascii() else HAN.sub(_segment, text)
+
+
+def _segment(run: re.Match[str]) -> str:
+    import rjieba  # its dictionary takes time and memory, which other languages are spared
+
+    return f" {' '.join(rjieba.cut(run[0]))} "
+
+
+def fold(text: str) -> str:
+    """One spelling for all cases and Unicode forms.
+
+    >>> fold("ＣＡＦÉ Straße")
+    'café strasse'
+    """
+    if text.isascii():
+        return text.lower()
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", INVISIBLE.sub("", folded))
+
+
+def words_in(piece: str) -> list[str]:
+    """The words of spaced text, without addresses, numbers and single letters.
+
+    >>> words_in("U.S. H1N1 cases don't pass 1,000: https://t.co/x")
+    ['u.s', 'h1n1', 'cases', 'pass']
+    """
+    found = WORD.findall(ADDRESS.sub(" ", fold(piece)))
+    return [word for word in found if 1 < len(word) <= LONGEST_WORD]
