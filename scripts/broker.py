@@ -1,0 +1,206 @@
+"""Run a one-node Apache Kafka on this machine, without Docker. Needs Java 17 and Maven.
+
+python scripts/broker.py [--port 9092] [--data DIR] [--secure]
+"""
+
+import argparse
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Self
+
+VERSION = "4.1.0"
+POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <version>{VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>"""
+
+ONE_QUICK_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAIN",
+    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAIN:PLAINTEXT,SECURE:SASL_SSL",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 500,
+    "log.cleaner.backoff.ms": 1000,
+    "log.cleaner.dedupe.buffer.size": 16 << 20,
+    "log.retention.check.interval.ms": 5000,
+}
+
+
+def missing_tools() -> list[str]:
+    return [tool for tool in ("java", "mvn") if not shutil.which(tool)]
+
+
+def jars() -> Path:
+    """The folder of Kafka's jars, which Maven fills on first use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tidemix"
+    folder = cache / f"kafka-{VERSION}"
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as work:
+            Path(work, "pom.xml").write_text(POM)
+            _run("mvn", "-q", "-B", "-f", work, "dependency:copy-dependencies")
+            with contextlib.suppress(OSError):  # another process has filled it meanwhile
+                Path(work, "target", "dependency").rename(folder)
+    return folder
+
+
+class Broker:
+    """A broker on loopback, which keeps its ports and its data when stopped and started again.
+
+    With `secure`, it also listens at `secure_address` with TLS, SCRAM and access control lists.
+    `credentials` has the kafka-python settings for that, as a user with no rights yet.
+    """
+
+    def __init__(self, folder: Path, port: int = 0, secure: bool = False) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder.resolve()
+        plain, controller, self.secure_address = (f"127.0.0.1:{p}" for p in _free_ports(3))
+        self.address = f"127.0.0.1:{port}" if port else plain
+        self.credentials: dict[str, str] = {}
+        self._controller = controller
+        self._secure = secure
+        self._process: subprocess.Popen[bytes] | None = None
+        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars()}/*"]
+        self._properties = self.folder / "server.properties"
+        self._configure()
+
+    def start(self) -> None:
+        log = self.folder / "broker.log"
+        with log.open("ab") as output:
+            command = [*self._java, "kafka.Kafka", str(self._properties)]
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        host, port = self.address.split(":")
+        deadline = time.monotonic() + 120
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(OSError), socket.create_connection((host, int(port)), 1):
+                return
+            time.sleep(0.1)
+        self.stop()
+        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-2000:]}")
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        if self._process:
+            self._process.send_signal(how)
+            self._process.wait()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _configure(self) -> None:
+        listeners = f"PLAIN://{self.address}"
+        properties, users = dict(ONE_QUICK_NODE), []
+        if self._secure:
+            listeners += f",SECURE://{self.secure_address}"
+            properties |= self._security()
+            password = self.credentials["sasl_plain_password"]
+            users = ["--add-scram", f"SCRAM-SHA-512=[name=tidemix,password={password}]"]
+        properties |= {
+            "log.dirs": self.folder / "data",
+            "controller.quorum.voters": f"1@{self._controller}",
+            "listeners": f"{listeners},CONTROLLER://{self._controller}",
+            "advertised.listeners": listeners,
+        }
+        self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+        if not (self.folder / "data").exists():
+            options = ["--cluster-id=tidemix-local-broker-A", f"--config={self._properties}"]
+            _run(*self._java, "kafka.tools.StorageTool", "format", *options, *users)
+
+    def _security(self) -> dict[str, object]:
+        keys, certificate, secret = (self.folder / n for n in ("keys.p12", "ca.pem", "password"))
+        if not secret.exists():
+            secret.touch(0o600)
+            secret.write_text(secrets.token_hex(16))
+            keytool = ["keytool", "-keystore", str(keys), "-storepass:file", str(secret)]
+            name = ["-dname", "CN=localhost", "-ext", "SAN=ip:127.0.0.1"]
+            _run(*keytool, "-genkeypair", "-keyalg", "EC", *name)
+            _run(*keytool, "-exportcert", "-rfc", "-file", str(certificate))
+        self._properties.touch(0o600)
+        self.credentials = {
+            "security_protocol": "SASL_SSL",
+            "ssl_cafile": str(certificate),
+            "sasl_mechanism": "SCRAM-SHA-512",
+            "sasl_plain_username": "tidemix",
+            "sasl_plain_password": secret.read_text(),
+        }
+        return {
+            "ssl.keystore.location": keys,
+            "ssl.keystore.password": secret.read_text(),
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.secure.scram-sha-512.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+        }
+
+
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
+
+
+def _run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run a local Apache Kafka until interrupted.")
+    parser.add_argument("--port", type=int, default=9092, help="0 picks a free one")
+    parser.add_argument("--data", type=Path, help="a folder to keep the data in between runs")
+    parser.add_argument("--secure", action="store_true", help="also listen with TLS and SCRAM")
+    arguments = parser.parse_args()
+    if missing := missing_tools():
+        sys.exit(f"Kafka needs Java 17 and Maven, but the PATH has no {' or '.join(missing)}.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory() as scratch,
+        Broker(arguments.data or Path(scratch), arguments.port, arguments.secure) as broker,
+    ):
+        print(broker.address, flush=True)
+        if arguments.secure:
+            print(f"{broker.secure_address}: user tidemix; ca.pem and password in {broker.folder}")
+        print("Kafka is running. Ctrl-C stops it.", file=sys.stderr)
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main()

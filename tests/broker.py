@@ -1,0 +1,42 @@
+"""A real Apache Kafka for the tests. TIDEMIX_TEST_KAFKA=host:port names one that is running."""
+
+import os
+import signal
+import uuid
+
+import pytest
+
+from scripts.broker import Broker, missing_tools
+
+
+def _own_broker(folder, **options):
+    if missing := missing_tools():
+        pytest.skip(f"a Kafka broker needs Java 17 and Maven: {' and '.join(missing)} not found")
+    server = Broker(folder, **options)
+    server.start()
+    return server
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """The "host:port" of the broker that the tests share."""
+    if address := os.environ.get("TIDEMIX_TEST_KAFKA"):
+        yield address
+        return
+    server = _own_broker(tmp_path_factory.mktemp("kafka"))
+    yield server.address
+    server.stop(signal.SIGKILL)
+
+
+@pytest.fixture(scope="session")
+def private_broker(tmp_path_factory):
+    """A `Broker` with TLS and SCRAM, which a test may stop if it starts it again."""
+    server = _own_broker(tmp_path_factory.mktemp("kafka"), secure=True)
+    yield server
+    server.stop(signal.SIGKILL)
+
+
+@pytest.fixture
+def prefix():
+    """A name for topics and groups that no other test uses."""
+    return f"test-{uuid.uuid4().hex[:12]}"
