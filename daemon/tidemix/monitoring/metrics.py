@@ -1,0 +1,236 @@
+"""Every metric, declared once. Values are read from the jobs' statuses when they are scraped."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from operator import attrgetter
+from typing import Any, Literal, get_args, get_type_hints
+
+from prometheus_client import CollectorRegistry, Info, Metric, ProcessCollector
+from prometheus_client.registry import Collector
+
+from tidemix.runtime.status import Status
+from tidemix_protocol.batch import Cause
+from tidemix_protocol.messages import TopicState
+from tidemix_protocol.snapshot import Measure
+
+Reading = float | Mapping[Any, float | None] | None
+"""A value, or one for each value of the labels (a tuple if there are several). None is left out."""
+
+_ROLES = get_args(get_type_hints(Status)["role"])
+_STREAMS = {"scores": ["increments"], "blend": ["weights"], "topics": ["evolution", "tags"]}
+
+
+@dataclass(frozen=True)
+class Declared:
+    name: str
+    """Without `tidemix_`. A counter's ends in `_total`."""
+    help: str
+    read: Callable[[Any], Reading]
+    labels: tuple[str, ...] = ()
+
+    @property
+    def type(self) -> Literal["counter", "gauge"]:
+        return "counter" if self.name.endswith("_total") else "gauge"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Metrics that are read from the same part of a status, and are absent while it is."""
+
+    title: str
+    part: Callable[[Status], object]
+    metrics: Sequence[Declared]
+    labels: tuple[str, ...] = ()
+
+
+def _measure(name: str, meaning: str) -> list[Declared]:
+    measure: Callable[[Any], Measure] = attrgetter(name)
+    return [
+        Declared(
+            f"blend_{name}",
+            f"Recent {meaning}, of the served blend and the uniform one.",
+            lambda snapshot: {
+                "served": measure(snapshot).blend,
+                "uniform": measure(snapshot).uniform,
+            },
+            ("blend",),
+        ),
+        Declared(
+            f"model_{name}",
+            f"Recent {meaning}, of each model.",
+            lambda snapshot: measure(snapshot).models,
+            ("model",),
+        ),
+    ]
+
+
+def _seconds(milliseconds: int | None) -> float | None:
+    return None if milliseconds is None else milliseconds / 1000
+
+
+_JOB = [
+    Declared(
+        "records_accepted_total",
+        "Input records learned and committed.",
+        lambda status: status.tally.accepted,
+    ),
+    Declared(
+        "records_rejected_total",
+        "Input records sent to the rejected stream.",
+        lambda status: {cause: status.tally.rejected[cause] for cause in get_args(Cause)},
+        ("cause",),
+    ),
+    Declared(
+        "tombstones_total",
+        "Messages without a value, which are skipped.",
+        lambda status: status.tally.tombstones,
+    ),
+    Declared(
+        "lost_offsets_total",
+        "Offsets that retention deleted before they were read.",
+        lambda status: status.tally.lost,
+    ),
+    Declared(
+        "messages_published_total",
+        "Messages committed to an output stream.",
+        lambda status: {stream: status.tally.published[stream] for stream in _STREAMS[status.job]},
+        ("stream",),
+    ),
+    Declared(
+        "lag_offsets",
+        "Offsets yet to be read, in each partition that this worker holds.",
+        lambda status: {(at.stream, at.partition): lag for at, lag in status.lag.items()},
+        ("stream", "partition"),
+    ),
+    Declared(
+        "role",
+        f"1 for what the job is doing, else 0: {', '.join(_ROLES)}.",
+        lambda status: {role: role == status.role for role in _ROLES},
+        ("role",),
+    ),
+    Declared(
+        "heartbeat_timestamp_seconds",
+        "When the job's loop last came round.",
+        lambda status: status.heartbeat,
+    ),
+    Declared(
+        "interruptions_total",
+        "Returns to the last commit, after a rebalance or in an outage.",
+        lambda status: status.interruptions,
+    ),
+    Declared("commits_total", "Commits that succeeded.", lambda status: status.commits),
+    Declared(
+        "commit_seconds_total",
+        "Time spent on those commits, packing the state included.",
+        lambda status: status.commit_seconds,
+    ),
+    Declared(
+        "restore_seconds",
+        "How long the last restore took.",
+        lambda status: status.restore_seconds,
+    ),
+    Declared(
+        "state_bytes",
+        "Size of the state that was last stored or restored.",
+        lambda status: status.state_bytes,
+    ),
+]
+
+_SNAPSHOT = [
+    Declared("snapshot_version", "Version of the newest snapshot.", attrgetter("version")),
+    Declared("snapshot_generation", "Its generation.", attrgetter("generation")),
+    Declared(
+        "snapshot_published_timestamp_seconds",
+        "When it was published, in wall time.",
+        lambda snapshot: _seconds(snapshot.published_at),
+    ),
+    Declared(
+        "snapshot_event_timestamp_seconds",
+        "The event time that it has learned up to.",
+        lambda snapshot: _seconds(snapshot.ts),
+    ),
+    Declared("guard_held", "1 while the guard keeps the last good weights.", attrgetter("held")),
+    Declared(
+        "pinned_version",
+        "The version whose weights are pinned, or 0.",
+        lambda snapshot: snapshot.pinned_version or 0,
+    ),
+    Declared("model_weight", "Each model's global weight.", attrgetter("weights"), ("model",)),
+    *_measure("log_loss", "log loss in nats"),
+    *_measure("normalized_entropy", "log loss over that of predicting the base rate"),
+    *_measure("calibration", "ratio of predicted to observed positives"),
+]
+
+_TOPICS = [
+    Declared(
+        "topic_events_total",
+        "Topic entries in the published periods.",
+        lambda status: {state: status.tally.events[state] for state in get_args(TopicState)},
+        ("state",),
+    ),
+    Declared("vocabulary_words", "Words that the model knows.", attrgetter("view.vocabulary")),
+    Declared(
+        "late_documents_total",
+        "Documents that came after their period had closed.",
+        attrgetter("view.late_documents"),
+    ),
+]
+
+_PERIOD = [
+    Declared(
+        "live_topics",
+        "Topics alive in the newest period.",
+        lambda period: sum(topic.state != "die" for topic in period.topics),
+    ),
+    Declared("period_documents", "Documents in that period.", attrgetter("documents")),
+    Declared(
+        "period_end_timestamp_seconds",
+        "Its end, in event time.",
+        lambda period: _seconds(period.end) if period.clock == "time" else None,
+    ),
+]
+
+GROUPS = [
+    # Prometheus keeps the label `job` for itself.
+    Group("Each job", lambda status: status, _JOB, ("task",)),
+    Group("The newest snapshot", attrgetter("view.snapshot"), _SNAPSHOT),
+    Group("The topic model", lambda status: status if status.job == "topics" else None, _TOPICS),
+    Group("The newest period", attrgetter("view.evolution"), _PERIOD),
+]
+
+
+def registry(statuses: Sequence[Status]) -> CollectorRegistry:
+    """The metrics of these jobs, and of the process."""
+    made = CollectorRegistry()
+    made.register(_Statuses(statuses))
+    ProcessCollector(registry=made)
+    build = Info("tidemix_build", "The running version.", registry=made)
+    build.info({"version": version("tidemix")})
+    return made
+
+
+class _Statuses(Collector):
+    def __init__(self, statuses: Sequence[Status]) -> None:
+        self._statuses = statuses
+
+    def collect(self) -> Iterator[Metric]:
+        for group in GROUPS:
+            parts = [
+                (status.job, part) for status in self._statuses if (part := group.part(status))
+            ]
+            for declared in group.metrics:
+                name = f"tidemix_{declared.name}"
+                family = Metric(name.removesuffix("_total"), declared.help, declared.type)
+                for job, part in parts:
+                    for labels, value in _samples(declared, part):
+                        family.add_sample(name, dict.fromkeys(group.labels, job) | labels, value)
+                yield family
+
+
+def _samples(declared: Declared, part: object) -> Iterator[tuple[dict[str, str], float]]:
+    reading = declared.read(part)
+    for key, value in reading.items() if isinstance(reading, Mapping) else [((), reading)]:
+        if value is not None:
+            values = key if isinstance(key, tuple) else (key,)
+            yield dict(zip(declared.labels, map(str, values), strict=True)), float(value)

@@ -1,0 +1,23 @@
+"""Settings of the HTTP server and the log."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tidemix.section import Section
+
+_AnyCase = BeforeValidator(lambda value: str(value).lower())
+
+
+class HttpSettings(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    """Where the daemon listens. It asks for no password, so open it only to a trusted network."""
+    port: int = Field(9464, ge=0, le=65535)
+    """0 picks a free port. So does the default, when another program has it."""
+
+
+class LogSettings(Section):
+    level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
+    """The least that is logged. `debug` adds the Kafka client's own messages."""
+    format: Annotated[Literal["text", "json"], _AnyCase] = "text"
+    """Lines for people, or a JSON object to a line."""
