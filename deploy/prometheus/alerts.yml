@@ -1,0 +1,134 @@
+# Each alert has an entry under its name in docs/operators.md. Rules add up over `job`, the whole
+# deployment, so that an alert lasts when its cause moves to another worker.
+
+groups:
+  - name: tidemix-workers
+    rules:
+      - alert: TidemixWorkerDown
+        expr: up{job=~".*tidemix.*"} == 0 or absent(up{job=~".*tidemix.*"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ or $labels.instance "Every worker" }} is out of reach of Prometheus.'
+
+      - alert: TidemixJobStuck
+        expr: |
+          sum without (role) (tidemix_role{role=~"working|standby"}) == 0
+          or time() - tidemix_heartbeat_timestamp_seconds > 120
+          or (increase(tidemix_interruptions_total[3m]) > 2 and increase(tidemix_commits_total[3m]) == 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.task }} job on {{ $labels.instance }} gets no work done.
+
+      - alert: TidemixJobUnowned
+        expr: max by (job, task) (tidemix_role{role="working"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker has the {{ $labels.task }} job.
+
+  - name: tidemix-input
+    rules:
+      - record: job_stream:tidemix_lag_offsets:sum
+        expr: sum by (job, stream) (tidemix_lag_offsets)
+
+      - alert: TidemixFallingBehind
+        expr: |
+          job_stream:tidemix_lag_offsets:sum > 10000
+          and deriv(job_stream:tidemix_lag_offsets:sum[10m]) >= 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backlog of {{ $labels.stream }} is not shrinking.
+
+      # Not increase(), which misses a gap that a worker meets before its first scrape.
+      - alert: TidemixInputLost
+        expr: |
+          tidemix_lost_offsets_total > 0
+          unless tidemix_lost_offsets_total == tidemix_lost_offsets_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Retention deleted input of the {{ $labels.task }} job before it was read.
+
+      - record: job_task:tidemix_records_rejected:increase10m
+        expr: sum by (job, task) (increase(tidemix_records_rejected_total[10m]))
+      - record: job_task:tidemix_records_accepted:increase10m
+        expr: sum by (job, task) (increase(tidemix_records_accepted_total[10m]))
+
+      # The second half catches a backlog that was rejected before the first scrape.
+      - alert: TidemixAllRejected
+        expr: |
+          (
+            job_task:tidemix_records_rejected:increase10m >= 5
+            and job_task:tidemix_records_accepted:increase10m == 0
+          ) or (
+            sum by (job, task) (tidemix_records_rejected_total) >= 5
+            and sum by (job, task) (tidemix_records_accepted_total) == 0
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.task }} job rejects every record.
+
+      - alert: TidemixManyRejected
+        expr: |
+          job_task:tidemix_records_rejected:increase10m
+            / (job_task:tidemix_records_accepted:increase10m > 0) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.task }} job rejects over one record for every 20 that it accepts.
+
+  - name: tidemix-blend
+    rules:
+      - alert: TidemixSnapshotStale
+        expr: |
+          time() - max by (job) (tidemix_snapshot_published_timestamp_seconds) > 600
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Scorers have had no new weights for over ten minutes.
+
+      - alert: TidemixGuardHeld
+        expr: max by (job) (tidemix_guard_held) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The labels look wrong, so the last good weights are being served.
+
+      - alert: TidemixStillPinned
+        expr: max by (job) (tidemix_pinned_version) > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: The weights have been pinned for a day.
+
+      # Hard traffic raises every loss, and leaves this ratio as it was.
+      - record: job_model:tidemix_log_loss:over_blend
+        expr: |
+          max by (job, model) (tidemix_model_log_loss)
+            / on (job) group_left max by (job) (tidemix_blend_log_loss{blend="served"})
+          unless on (job) tidemix_guard_held == 1
+
+      # Against the model's own past, so that one which was always weak stays quiet.
+      - alert: TidemixModelBroken
+        expr: |
+          job_model:tidemix_log_loss:over_blend
+            > 1.1 * quantile_over_time(0.25, job_model:tidemix_log_loss:over_blend[1d])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model }} has become much worse than it was.
+
+      - alert: TidemixBlendMiscalibrated
+        expr: |
+          max by (job) (
+            tidemix_blend_calibration{blend="served"} < 0.8
+            or tidemix_blend_calibration{blend="served"} > 1.25
+          )
+          unless on (job) tidemix_guard_held == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The blend's predicted and observed positives differ by over a quarter.
