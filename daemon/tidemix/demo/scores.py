@@ -49,4 +49,5 @@ def make_scores(seed: int, start_ms: int) -> Iterator[ScoreRecord]:
 
 
 def _sigmoid(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.reciprocal(1 + np.exp(-log_odds))
+    probabilities: NDArray[np.float64] = 1 / (1 + np.exp(-log_odds))
+    return probabilities

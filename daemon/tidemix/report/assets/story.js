@@ -1,0 +1,133 @@
+// One generation's topics as linked objects, with the events between them. Nothing is drawn here.
+
+const HUES = [245, 55, 160, 345, 95, 295, 200, 25, 130, 270, 75, 180, 320];
+const fold = (text) => text.normalize("NFKC").toLowerCase();
+
+class Topic {
+  constructor(data, { forgotten, shareUnits }) {
+    this.id = data.id;
+    this.state = data.state;
+    this.since = data.since;
+    this.death = data.death;
+    this.first = data.first - forgotten;
+    this.shares = data.shares.map((units) => units / shareUnits);
+    this.end = this.first + this.shares.length;
+    this.frames = data.frames.map((frame) => ({ ...frame, period: frame.period - forgotten }));
+    this.firstSeen = data.firstSeen.map(([word, period]) => ({ word, period: period - forgotten }));
+    this.peak = this.peakWithin(this.first, this.end);
+    this.mass = sum(this.shares);
+    this.parents = [];
+    this.children = [];
+  }
+
+  livesIn(period) {
+    return this.first <= period && period < this.end;
+  }
+
+  shareAt(period) {
+    return this.shares[period - this.first] ?? 0;
+  }
+
+  peakWithin(from, to) {
+    const periods = range(Math.max(from, this.first), Math.min(to, this.end));
+    const higher = (best, period) => (this.shareAt(period) > this.shareAt(best) ? period : best);
+    return periods.reduce(higher, periods[0] ?? this.first);
+  }
+
+  /** The words and examples as last recorded by `period`. A long life keeps only some periods'. */
+  frameAt(period) {
+    return this.frames[lastPassing(this.frames, (frame) => frame.period <= period)];
+  }
+
+  name(period = this.peak, length = 3) {
+    const words = this.frameAt(period).words.slice(0, length);
+    return words.map(([word]) => word).join(" · ") || `topic ${this.id}`;
+  }
+
+  /** Every topic reached by following `link`, "parents" or "children", the nearest first. */
+  relatives(link) {
+    const found = new Set(this[link]);
+    for (const topic of found) topic[link].forEach((next) => found.add(next));
+    return [...found];
+  }
+}
+
+class Story {
+  constructor(data) {
+    this.generation = data.generation;
+    this.forgotten = data.forgotten;
+    this.timed = data.clock === "time";
+    this.periods = data.periods.map(([start, end, documents]) => ({ start, end, documents }));
+    // A day is an hour longer or shorter where the clocks change.
+    const wholeDays = ({ start, end }) => end - start > HOUR && (end - start + HOUR) % DAY <= 2 * HOUR;
+    this.daily = this.timed && this.periods.every(wholeDays);
+    this.topics = data.topics.map((topic) => new Topic(topic, data));
+    this.byId = new Map(this.topics.map((topic) => [topic.id, topic]));
+    data.topics.forEach(({ id, parents }) => this.link(this.byId.get(id), parents));
+    this.events = this.topics.flatMap((topic) => this.eventsOf(topic));
+    this.events.sort((a, b) => a.period - b.period);
+  }
+
+  /** Heirs take after their parents in colour, so that a family can be seen at a glance. */
+  link(topic, parentIds) {
+    topic.parents = parentIds.map((id) => this.byId.get(id)).filter((p) => p && p !== topic);
+    topic.parents.forEach((parent) => parent.children.push(topic));
+    const [main] = topic.parents.toSorted((a, b) => b.shares.at(-1) - a.shares.at(-1));
+    const turn = topic.state === "split" ? (main?.children.length % 2 ? -28 : 28) : 0;
+    topic.hue = main ? main.hue + turn : HUES[topic.id % HUES.length];
+  }
+
+  eventsOf(topic) {
+    const { state, first, since, parents, death } = topic;
+    const events = [];
+    const add = (kind, period, began, before, after) =>
+      events.push({ kind, period, since: began, before, after, topic: after[0] ?? before[0] });
+    // The topics that a history opens with were there before it.
+    if (state === "new" && first > this.topics[0].first) add("new", first, since, [], [topic]);
+    if (state === "merge" && parents.length) add("merge", first, since, parents, [topic]);
+    if (state === "split" && parents[0]?.children[0] === topic) {
+      add("split", first, since, parents, parents[0].children);
+    }
+    if (death) add("die", topic.end, death.since, [topic], []);
+    return events;
+  }
+
+  /** The period that holds a time or position, or the last one before it. */
+  periodAt(time) {
+    return lastPassing(this.periods, ({ start }) => start <= time);
+  }
+
+  /** Days begin in the daemon's time zone. 13 hours on, UTC has the same date as nearly all. */
+  calendarTime(time) {
+    return this.daily ? Math.floor((time + 13 * HOUR) / DAY) * DAY : time;
+  }
+
+  moment(time) {
+    if (!this.timed) return `document ${number(time)}`;
+    return this.daily ? asDate(this.calendarTime(time)) : asMoment(time);
+  }
+
+  when(period) {
+    return this.moment(this.periods[period].start);
+  }
+
+  /** Topics that have had every word of the query among their top words, the best first. */
+  search(query) {
+    const topic = this.byId.get(Number(query.match(/^#(\d+)$/)?.[1]));
+    if (topic) return [{ topic, word: `#${topic.id}`, period: topic.first }];
+    const terms = fold(query).split(/[\s,·，、]+/).filter(Boolean);
+    // Chinese is searched anywhere in a word; elsewhere "oil" should not find "soil".
+    const holds = (word, term) => (/\p{sc=Han}/u.test(term) ? word.includes(term) : word.startsWith(term));
+    const matches = this.topics.flatMap((each) => {
+      each.folded ??= each.firstSeen.map(({ word }) => fold(word));
+      const places = terms.map((term) => {
+        const exact = each.folded.indexOf(term);
+        return exact >= 0 ? exact : each.folded.findIndex((word) => holds(word, term));
+      });
+      if (!places.length || places.includes(-1)) return [];
+      const exact = each.folded[places[0]] === terms[0];
+      return [{ topic: each, exact, ...each.firstSeen[places[0]] }];
+    });
+    return matches.sort((a, b) => b.exact - a.exact || a.period - b.period);
+  }
+}

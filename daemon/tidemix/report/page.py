@@ -1,0 +1,64 @@
+"""Puts a history, the scripts and the styles into one HTML page that loads nothing else."""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from hashlib import sha256
+from importlib.resources import files
+from itertools import chain
+
+import orjson
+from jinja2 import Environment, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
+
+from tidemix.report.history import History
+from tidemix_protocol.messages import Evolution
+from tidemix_protocol.snapshot import Snapshot
+
+# Joined in this order into one module, so each may use what those before it define.
+SCRIPTS = (
+    "dom",
+    "format",
+    "story",
+    "layout",
+    "labels",
+    "river",
+    "panel",
+    "events",
+    "topics",
+    "blend",
+    "main",
+)
+
+
+def render(
+    evolutions: Iterable[Evolution], snapshots: Iterable[Snapshot], live: bool = False
+) -> str:
+    """The page for these messages, each stream oldest first."""
+    history = History()
+    messages: Iterable[Evolution | Snapshot] = chain(evolutions, snapshots)
+    for message in messages:
+        history.add(message)
+    return render_history(history, live)
+
+
+def render_history(history: History, live: bool = False) -> str:
+    """The page for a history. A live page asks its own address for newer data now and then."""
+    script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
+    style = _asset("page.css")
+    environment = Environment(autoescape=True, undefined=StrictUndefined)
+    return environment.from_string(_asset("page.html")).render(
+        data=htmlsafe_json_dumps(history.data(), lambda data: orjson.dumps(data).decode()),
+        live=live,
+        script=script,
+        script_hash=_hash(script),
+        style=style,
+        style_hash=_hash(style),
+    )
+
+
+def _asset(name: str) -> str:
+    return (files("tidemix.report") / "assets" / name).read_text("utf-8")
+
+
+def _hash(source: str) -> str:
+    return b64encode(sha256(source.encode()).digest()).decode()

@@ -1,0 +1,142 @@
+"""One generation's topics over time, in the bounded form that the page draws."""
+
+from array import array
+from typing import Any, NamedTuple
+
+import orjson
+
+from tidemix_protocol.messages import Evolution, Topic
+
+# Each limit trades detail for memory and for the size of the page.
+WORDS_A_FRAME = 12
+EXAMPLES_A_FRAME = 3
+FRAMES_A_TOPIC = 64
+FRAMES = 6000
+SEARCHABLE_WORDS_A_TOPIC = 2000
+# Past about this many bytes of page, the oldest periods are let go.
+PAGE_BYTES = 16 << 20
+TIDY_PERIODS = 64
+
+SHARE_UNITS = 10_000
+
+
+class _Frame(NamedTuple):
+    """A topic's words and examples in one period, already as JSON."""
+
+    period: int
+    json: bytes
+
+    @classmethod
+    def of(cls, period: int, topic: Topic) -> "_Frame":
+        words = [(word, round(weight, 4)) for word, weight in topic.words[:WORDS_A_FRAME]]
+        examples = [(each.id, each.snippet, each.url) for each in topic.examples[:EXAMPLES_A_FRAME]]
+        return cls(period, orjson.dumps({"period": period, "words": words, "examples": examples}))
+
+
+class _Band:
+    """One topic's life: its share in every period, and its words in evenly spaced ones."""
+
+    def __init__(self, period: int, topic: Topic) -> None:
+        self.origin = {"state": topic.state, "parents": topic.parents, "since": topic.since}
+        self.death: dict[str, int | None] | None = None
+        self.first = period
+        self.shares = array("H")
+        self.frames: list[_Frame] = []
+        self.stride = 1
+        self.first_seen: dict[str, int] = {}
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.shares)
+
+    def add(self, period: int, topic: Topic, most_frames: int) -> None:
+        self.shares.extend([0] * (period - self.end) + [round(topic.share * SHARE_UNITS)])
+        # The newest frame is always kept, but only until the next if it is off the stride.
+        if len(self.frames) > 1 and self.frames[-1].period % self.stride:
+            self.frames.pop()
+        self.frames.append(_Frame.of(period, topic))
+        self.thin(most_frames)
+        for word, _ in topic.words:
+            self.first_seen.setdefault(word, period)
+        while len(self.first_seen) > SEARCHABLE_WORDS_A_TOPIC:
+            del self.first_seen[next(iter(self.first_seen))]
+
+    def thin(self, most_frames: int) -> None:
+        while len(self.frames) > most_frames:
+            self.stride *= 2
+            self.frames[1:-1] = [f for f in self.frames[1:-1] if f.period % self.stride == 0]
+
+    def forget_before(self, period: int) -> None:
+        if self.first < period:
+            del self.shares[: period - self.first]
+            self.first = period
+            self.origin = {"state": "grow", "parents": [], "since": None}
+            self.frames = [frame for frame in self.frames if frame.period >= period]
+            self.first_seen = {word: at for word, at in self.first_seen.items() if at >= period}
+
+    def page_bytes(self) -> int:
+        frames = sum(len(frame.json) for frame in self.frames)
+        return 150 + 4 * len(self.shares) + 15 * len(self.first_seen) + frames
+
+    def data(self) -> dict[str, Any]:
+        return {
+            **self.origin,
+            "death": self.death,
+            "first": self.first,
+            "shares": self.shares.tolist(),
+            "frames": [orjson.Fragment(frame.json) for frame in self.frames],
+            "firstSeen": list(self.first_seen.items()),
+        }
+
+
+class River:
+    """Takes evolution messages in order. Periods are numbered from the first that it took."""
+
+    def __init__(self) -> None:
+        self._periods: list[tuple[int, int, int]] = []
+        self._forgotten = 0
+        self._bands: dict[int, _Band] = {}
+        self._most_frames = FRAMES_A_TOPIC
+        self._last: Evolution | None = None
+
+    def add(self, evolution: Evolution) -> None:
+        if self._last and (evolution.start < self._last.start or evolution == self._last):
+            return
+        self._last = evolution
+        period = self._forgotten + len(self._periods)
+        self._periods.append((evolution.start, evolution.end, evolution.documents))
+        for topic in evolution.topics:
+            if topic.state != "die":
+                if topic.id not in self._bands:
+                    self._bands[topic.id] = _Band(period, topic)
+                self._bands[topic.id].add(period, topic, self._most_frames)
+            elif topic.id in self._bands:
+                self._bands[topic.id].death = {"since": topic.since}
+        if (period + 1) % TIDY_PERIODS == 0:
+            self._tidy()
+
+    def data(self) -> dict[str, Any]:
+        return {
+            "clock": self._last and self._last.clock,
+            "forgotten": self._forgotten,
+            "shareUnits": SHARE_UNITS,
+            "periods": list(self._periods),
+            "topics": [{"id": id_, **band.data()} for id_, band in self._bands.items()],
+        }
+
+    def _tidy(self) -> None:
+        bands = self._bands.values()
+        while self._most_frames > 4 and sum(len(band.frames) for band in bands) > FRAMES:
+            self._most_frames = self._most_frames * 3 // 4
+            for band in bands:
+                band.thin(self._most_frames)
+        while len(self._periods) > TIDY_PERIODS and self._page_bytes() > PAGE_BYTES:
+            count = len(self._periods) // 8
+            del self._periods[:count]
+            self._forgotten += count
+            self._bands = {id_: b for id_, b in self._bands.items() if b.end > self._forgotten}
+            for band in self._bands.values():
+                band.forget_before(self._forgotten)
+
+    def _page_bytes(self) -> int:
+        return 36 * len(self._periods) + sum(band.page_bytes() for band in self._bands.values())
