@@ -165,14 +165,14 @@ _SNAPSHOT = [
 _TOPICS = [
     Declared(
         "topic_events_total",
-        "Topic entries in the published periods.",
+        "Topics listed in the published periods, by state.",
         lambda status: {state: status.tally.events[state] for state in get_args(TopicState)},
         ("state",),
     ),
     Declared("vocabulary_words", "Words that the model knows.", attrgetter("view.vocabulary")),
     Declared(
-        "late_documents_total",
-        "Documents that came after their period had closed.",
+        "late_documents",
+        "Documents that came after their period had closed, in this generation.",
         attrgetter("view.late_documents"),
     ),
 ]

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import Generic, TypeVar
 
+from tidemix.report.history import History
+from tidemix.report.page import render_history
 from tidemix.runtime.status import Status
 from tidemix.transport.port import Backend, Interrupted
+from tidemix_protocol import Evolution, Snapshot
 from tidemix_protocol.errors import TidemixError
 
 Value = TypeVar("Value")
@@ -51,3 +54,23 @@ class Weights:
         if latest := self._latest():
             return latest
         raise TidemixError("No snapshot has been published yet.")
+
+
+class LivePage:
+    """The report. The first call reads the whole history, and later ones only what is new."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._history = History()
+        self._period_start: int | None = None
+        self._snapshot_ts: int | None = None
+
+    def __call__(self) -> bytes:
+        # Each read overlaps the one before it, and the history ignores the repeats.
+        for period in map(Evolution.decode, self._backend.read("evolution", self._period_start)):
+            self._history.add(period)
+            self._period_start = period.start
+        for snapshot in map(Snapshot.decode, self._backend.read("weights", self._snapshot_ts)):
+            self._history.add(snapshot)
+            self._snapshot_ts = snapshot.ts
+        return render_history(self._history, live=True).encode()

@@ -2,12 +2,14 @@
 
 import errno
 import logging
+import re
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from ipaddress import ip_address
 from socketserver import ThreadingTCPServer
 from threading import Thread
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from tidemix.monitoring import health, metrics
 from tidemix.monitoring.logs import printable
-from tidemix.monitoring.published import Weights
+from tidemix.monitoring.published import Cached, LivePage, Weights
 from tidemix.monitoring.settings import HttpSettings
 from tidemix.runtime.status import Status
 from tidemix.transport.port import Backend
@@ -26,6 +28,7 @@ from tidemix_protocol.errors import TidemixError
 log = logging.getLogger(__name__)
 
 _TEXT = "text/plain; charset=utf-8"
+_LOCAL_HOST = re.compile(r"(localhost|[\d.]+|\[::1\])(:\d+)?", re.IGNORECASE)
 # How long a silent client keeps its thread.
 _CLIENT_SECONDS = 10
 # The longest that stopping waits for the server, against how often an idle one wakes.
@@ -43,6 +46,7 @@ def serve(settings: HttpSettings, statuses: Sequence[Status], backend: Backend) 
     """Answer requests in the background. Yields the URL."""
     registry = metrics.registry(statuses)
     routes = {
+        "/": _Route("text/html; charset=utf-8", Cached(LivePage(backend))),
         "/weights": _Route("application/json", Weights(statuses, backend)),
         "/metrics": _Route(CONTENT_TYPE_PLAIN_0_0_4, lambda: generate_latest(registry)),
         "/livez": _Route(_TEXT, lambda: _verdict(health.hung(statuses, time.time()))),
@@ -118,6 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
         route = self.server.routes.get(path)
         if route is None:
             return _refusal(HTTPStatus.NOT_FOUND, f"Try {', '.join(self.server.routes)}.")
+        if path == "/" and self._under_a_foreign_name():
+            return _refusal(HTTPStatus.FORBIDDEN, "Ask for the page as localhost or 127.0.0.1.")
         try:
             return HTTPStatus.OK, route.content_type, route.body()
         except TidemixError as error:
@@ -125,6 +131,11 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception:
             log.exception("Cannot answer %s.", path)
             return _refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "The log has the cause.")
+
+    def _under_a_foreign_name(self) -> bool:
+        """The page quotes documents, which a web site could read by pointing its name here."""
+        loopback = ip_address(self.server.server_address[0]).is_loopback
+        return loopback and not _LOCAL_HOST.fullmatch(self.headers.get("Host", "localhost"))
 
 
 def _refusal(status: HTTPStatus, cause: str) -> tuple[HTTPStatus, str, bytes]:

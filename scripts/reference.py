@@ -1,0 +1,48 @@
+"""Rewrite the parts of docs/ that are made from the code: python -m scripts.reference"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from tidemix.monitoring.metrics import GROUPS
+from tidemix_protocol.messages import Command, Evolution, Rejected, Tags
+from tidemix_protocol.records import DocumentRecord, ScoreRecord
+from tidemix_protocol.snapshot import Snapshot
+
+DOCS = Path(__file__).parents[1] / "docs"
+STREAMS = {
+    "scores": ScoreRecord,
+    "documents": DocumentRecord,
+    "control": Command,
+    "weights": Snapshot,
+    "evolution": Evolution,
+    "tags": Tags,
+    "rejected": Rejected,
+}
+MARKER = "<!-- The rest of this page is made by `python -m scripts.reference`. -->\n"
+
+
+def files() -> Iterator[tuple[Path, str]]:
+    """Each file, and what it should hold."""
+    for stream, kind in STREAMS.items():
+        schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        schema |= msgspec.json.schema(kind)
+        yield DOCS / "schemas" / f"{stream}.json", json.dumps(schema, indent=2) + "\n"
+    page = DOCS / "metrics.md"
+    introduction = page.read_text("utf-8").partition(MARKER)[0]
+    yield page, introduction + MARKER + "".join(_metric_tables())
+
+
+def _metric_tables() -> Iterator[str]:
+    for group in GROUPS:
+        yield f"\n## {group.title}\n\n| metric | type | labels | meaning |\n|---|---|---|---|\n"
+        for metric in group.metrics:
+            labels = ", ".join(f"`{label}`" for label in group.labels + metric.labels)
+            yield f"| `tidemix_{metric.name}` | {metric.type} | {labels} | {metric.help} |\n"
+
+
+if __name__ == "__main__":
+    for path, text in files():
+        path.write_text(text, "utf-8")
