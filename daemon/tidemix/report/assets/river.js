@@ -107,7 +107,7 @@ function drawOverview({ periods }, view) {
     const tall = Math.max(1, (mean / most) * height);
     return svg("rect", {
       class: edge(bar + 1) > view.from && edge(bar) < view.to ? "inside" : "outside",
-      x: (bar * width) / bars, y: height - tall, width: width / bars - 1, height: tall,
+      x: (bar * width) / bars, y: height - tall, width: (0.85 * width) / bars, height: tall,
     });
   }));
 }

@@ -41,7 +41,7 @@ class Topic {
 
   name(period = this.peak, length = 3) {
     const words = this.frameAt(period).words.slice(0, length);
-    return words.map(([word]) => word).join(" · ") || `topic ${this.id}`;
+    return words.map(([word]) => word).join(", ") || `topic ${this.id}`;
   }
 
   /** Every topic reached by following `link`, "parents" or "children", the nearest first. */

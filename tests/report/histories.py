@@ -1,0 +1,99 @@
+"""Hand-written and random histories for the page to show."""
+
+from itertools import count
+from random import Random
+
+from tidemix_protocol.messages import Evolution, Example, Topic
+from tidemix_protocol.snapshot import Measure, Snapshot
+
+HOUR = 3_600_000
+START = 1_767_571_200_000  # 5 January 2026
+
+
+def topic(id_, words, share=0.2, state="grow", parents=None, examples=()):
+    if parents is None:
+        parents = [] if state == "new" else [id_]
+    ranked = [(word, 0.1 / rank) for rank, word in enumerate(words.split(), 1)]
+    return Topic(
+        id=id_, state=state, parents=parents, share=share, words=ranked, examples=list(examples)
+    )
+
+
+def period(hour, topics, **fields):
+    start = START + hour * HOUR
+    return Evolution(
+        **{"start": start, "end": start + HOUR, "documents": 100, **fields}, topics=topics
+    )
+
+
+def family_history():
+    """Twenty hours. 1 splits into 4 and 5 at hour 5, 6 is new at 8, 5 and 2 merge into 7 at 12,
+    and 4 dies at 16. Topic 3 only goes on, and lies between the two that merge."""
+    lives = [
+        (1, "quake pipeline velmora", 0.4, "new", [], 0, 5),
+        (3, "football goal league", 0.1, "new", [], 0, 20),
+        (2, "opec barrel soil", 0.2, "new", [], 0, 12),
+        (4, "quake rescue rubble", 0.3, "split", [1], 5, 16),
+        (5, "pipeline oil spill", 0.1, "split", [1], 5, 12),
+        (6, "rocket moon 输油管", 0.2, "new", [], 8, 20),
+        (7, "oil opec pipeline", 0.3, "merge", [5, 2], 12, 20),
+    ]
+    history = [period(hour, []) for hour in range(20)]
+    for id_, words, share, state, parents, first, end in lives:
+        history[first].topics.append(topic(id_, words, share, state, parents))
+        for hour in range(first + 1, end):
+            example = Example(f"doc-{id_}-{hour}", f"On {words} at hour {hour}")
+            history[hour].topics.append(topic(id_, words, share, examples=[example]))
+    history[16].topics.append(topic(4, "quake rescue rubble", 0.0, "die"))
+    return history
+
+
+def random_history(periods, width=20, seed=0):
+    """About `width` live topics, with an event every few periods."""
+    random, ids = Random(seed), count()
+
+    def born(state, parents):
+        id_ = next(ids)
+        sizes[id_] = random.uniform(1, 5)
+        return id_, state, parents
+
+    sizes = {}
+    entries = [born("new", []) for _ in range(width)]
+    for hour in range(periods):
+        total = sum(sizes.values())
+        yield period(
+            hour,
+            [
+                topic(i, f"word{i} term{i} hour{hour // 50}", sizes.get(i, 0) / total, *origin)
+                for i, *origin in entries
+            ],
+        )
+        entries = []
+        if random.random() < 0.2:
+            a, b = random.sample(sorted(sizes), 2)
+            match random.choice(["new", "split"] if len(sizes) < width else ["merge", "die"]):
+                case "new":
+                    entries = [born("new", [])]
+                case "split":
+                    entries = [born("split", [a]), born("split", [a])]
+                case "merge":
+                    entries = [born("merge", [a, b])]
+                case "die":
+                    entries = [(a, "die", [a])]
+        for parent in {parent for _, _, parents in entries for parent in parents}:
+            del sizes[parent]
+        fresh = {id_ for id_, _, _ in entries}
+        entries += [(id_, "grow", [id_]) for id_ in sizes if id_ not in fresh]
+
+
+def snapshot(version, weight=0.6, **fields):
+    return Snapshot(
+        **{
+            "version": version,
+            "ts": START + version * 60_000,
+            "records": version * 1000,
+            "weights": {"fm": weight, "dnn": 1 - weight},
+            "log_loss": Measure(0.43, 0.44, {"fm": 0.45, "dnn": 0.46}),
+            **fields,
+        }
+    )

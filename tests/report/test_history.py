@@ -1,0 +1,69 @@
+"""What is kept of a long history, and what is let go."""
+
+from random import Random
+
+import orjson
+
+from tests.report.histories import family_history, period, random_history, snapshot, topic
+from tidemix.report import river
+from tidemix.report.history import History
+
+
+def gathered(messages):
+    history = History()
+    for message in messages:
+        history.add(message)
+    return orjson.loads(orjson.dumps(history.data()))
+
+
+def test_thinning_keeps_a_one_snapshot_spike_and_the_exact_edges_of_a_hold():
+    random = Random(0)
+    (trace,) = gathered(
+        snapshot(v, 0.05 if v == 33_333 else random.uniform(0.59, 0.61), held=70_001 <= v < 70_004)
+        for v in range(1, 100_001)
+    )["traces"]
+    kept = {point["version"]: point for point in trace["points"]}
+    assert len(kept) < 2000
+    assert {1, 100_000} <= kept.keys()
+    assert kept[33_333]["weights"] == [0.05, 0.95]
+    (hold,) = trace["stretches"]
+    assert (hold["from"]["version"], hold["to"]["version"]) == (70_001, 70_004)
+
+
+def test_a_guard_that_flaps_for_ever_takes_bounded_room():
+    (trace,) = gathered(snapshot(v, v % 2, held=v % 2 == 1) for v in range(1, 20_000))["traces"]
+    assert len(trace["points"]) + len(trace["stretches"]) < 4000
+
+
+def test_a_long_life_keeps_every_share_and_word_but_few_frames():
+    (data,) = gathered(period(hour, [topic(1, f"word{hour}")]) for hour in range(1000))["rivers"]
+    (band,) = data["topics"]
+    assert band["shares"] == [2000] * 1000
+    assert band["firstSeen"] == [[f"word{hour}", hour] for hour in range(1000)]
+    periods = [frame["period"] for frame in band["frames"]]
+    assert (periods[0], periods[-1]) == (0, 999)
+    assert 32 <= len(periods) <= 64
+
+
+def test_past_the_size_limit_the_oldest_periods_go(monkeypatch):
+    monkeypatch.setattr(river, "PAGE_BYTES", 200_000)
+    history = list(random_history(2048, width=5))
+    (data,) = gathered(history)["rivers"]
+    assert len(orjson.dumps(data)) < 220_000
+    kept = history[data["forgotten"] :]
+    assert 0 < len(kept) < len(history)
+    assert [start for start, _, _ in data["periods"]] == [each.start for each in kept]
+    live = [t for each in kept for t in each.topics if t.state != "die"]
+    assert {band["id"] for band in data["topics"]} == {t.id for t in live}
+    assert sum(len(band["shares"]) for band in data["topics"]) == len(live)
+    assert all(band["frames"] for band in data["topics"])
+
+
+def test_messages_that_come_again_change_nothing():
+    messages = [*family_history(), snapshot(1), snapshot(2)]
+    assert gathered(messages + messages) == gathered(messages)
+
+
+def test_only_the_newest_generations_are_kept():
+    traces = gathered(snapshot(1, generation=number) for number in range(1, 10))["traces"]
+    assert [trace["generation"] for trace in traces] == [6, 7, 8, 9]
