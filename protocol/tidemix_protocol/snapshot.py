@@ -1,8 +1,20 @@
 """The weights message, and the blend that a scorer computes from it."""
 
-from msgspec import Struct, field
+import math
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, overload
+
+import numpy as np
+from msgspec import Meta, Struct, field
+from numpy.typing import ArrayLike, NDArray
 
 from tidemix_protocol.wire import Message
+
+_NO_SCORES = "no model scored the record, so there is nothing to blend."
+
+# Published weights sum to 1 within 1e-12. This leaves room for a relay that rounds them.
+_ROUNDING = 1e-4
 
 
 class Measure(Struct):
@@ -16,11 +28,11 @@ class Measure(Struct):
 class Snapshot(Message, kw_only=True):
     """Everything that a scorer needs, so that swapping one for the next is atomic."""
 
-    version: int
+    version: Annotated[int, Meta(ge=0)]
     ts: int | None = None
     published_at: int | None = None
     records: int = 0
-    classes: int = 2
+    classes: Annotated[int, Meta(ge=2)] = 2
     held: bool = False
     pinned_version: int | None = None
     weights: dict[str, float]
@@ -29,3 +41,101 @@ class Snapshot(Message, kw_only=True):
     normalized_entropy: Measure = field(default_factory=Measure)
     calibration: Measure = field(default_factory=Measure)
     offsets: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _check(self.weights, "the weights")
+        for name, weights in self.segments.items():
+            if weights is not self.weights:
+                _check(weights, f"the weights of segment {name!r}")
+
+    @property
+    def age(self) -> float | None:
+        """Seconds since it was published. None for a snapshot from files, which has no wall time."""
+        return None if self.published_at is None else time.time() - self.published_at / 1000
+
+    @overload
+    def blend(self, scores: Mapping[str, float | None], segment: str | None = None) -> float: ...
+
+    @overload
+    def blend(
+        self, scores: Mapping[str, Sequence[float] | None], segment: str | None = None
+    ) -> list[float]: ...
+
+    def blend(self, scores: Mapping[str, Any], segment: str | None = None) -> float | list[float]:
+        """The weighted mean of one record's scores, over the models that scored it.
+
+        A model that is missing, None or NaN did not score it. Where those that did have no weight,
+        the result is their plain mean.
+
+        >>> snapshot = Snapshot(version=1, weights={"fm": 0.75, "dnn": 0.25})
+        >>> snapshot.blend({"fm": 0.5, "dnn": 0.25})
+        0.4375
+        >>> snapshot.blend({"fm": [0.5, 0.5], "dnn": [0.75, 0.25], "unknown": [1.0, 0.0]})
+        [0.5625, 0.4375]
+        """
+        weights = self._weights_of(segment)
+        total = mass = 0.0
+        try:
+            for model, score in scores.items():
+                if score is not None and (weight := weights.get(model)):
+                    total += weight * score
+                    mass += weight
+            if mass and math.isfinite(total):
+                return total / mass
+        except TypeError:
+            pass  # Lists of class probabilities take the general way below.
+        row = {model: [score] for model, score in scores.items() if score is not None}
+        blended: float | list[float] = self.blend_batch(row, segment)[0].tolist()
+        return blended
+
+    def blend_batch(
+        self, scores: Mapping[str, ArrayLike], segments: str | Iterable[str | None] | None = None
+    ) -> NDArray[np.float64]:
+        """`blend` for each model's [record] or [record, class] scores, NaN where it gave none.
+
+        `segments` is one segment for all records, or one for each.
+
+        >>> snapshot = Snapshot(version=1, weights={"fm": 0.75, "dnn": 0.25})
+        >>> snapshot.blend_batch({"fm": [0.5, np.nan], "dnn": [0.25, 0.25]})
+        array([0.4375, 0.25  ])
+        """
+        if not scores:
+            raise ValueError(_NO_SCORES)
+        try:
+            table = np.array(list(scores.values()), np.float64)
+        except ValueError as error:
+            raise ValueError(f"every model must give numbers, in the same shape: {error}") from None
+        shape = table.shape[1:]
+        table = table.reshape(*table.shape[:2], math.prod(shape[1:]))
+        present = np.isfinite(table).all(axis=2)
+        if not present.all():
+            if not present.any(axis=0).all():
+                raise ValueError(_NO_SCORES)
+            table[~present] = 0.0
+        weights = present * self._weight_columns(list(scores), segments)
+        weights = np.where(weights.any(axis=0), weights, present)
+        blended = np.einsum("mr,mrk->rk", weights, table) / weights.sum(axis=0)[:, None]
+        return np.reshape(blended, shape)
+
+    def _weights_of(self, segment: str | None) -> dict[str, float]:
+        # The daemon reads a segment given as a number by its digits.
+        return self.weights if segment is None else self.segments.get(str(segment), self.weights)
+
+    def _weight_columns(
+        self, models: list[str], segments: str | Iterable[str | None] | None
+    ) -> NDArray[np.float64]:
+        """[model, record] weights, or one column that stands for all records."""
+        if segments is None or isinstance(segments, str):
+            segments = [segments]
+        places: dict[str | None, int] = {}
+        codes = [places.setdefault(segment, len(places)) for segment in segments]
+        tables = [self._weights_of(segment) for segment in places]
+        return np.array([[table.get(model, 0.0) for table in tables] for model in models])[:, codes]
+
+
+def _check(weights: dict[str, float], what: str) -> None:
+    total = sum(weights.values())
+    if not abs(total - 1.0) <= _ROUNDING:
+        raise ValueError(f"{what} sum to {total:.6g}, not to 1")
+    if min(weights.values()) < 0.0:
+        raise ValueError(f"{what} include a negative one")

@@ -1,0 +1,91 @@
+"""The few records between two steps, laid out so that loops over them use vector instructions."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tidemix.blend.compiled import Floats, Integers, indexes, inner
+
+# Records to a step. More is quicker; fewer follows a fast drift more closely.
+BLOCK = 16
+
+FLOOR = 1e-6
+"""The least probability that a true label is taken to have had, so that every loss is finite."""
+
+SERVED, UNIFORM, FIRST_MODEL = indexes(3)
+
+# A lower cap on a model's gain from one record is calmer at first, and more biased in the end.
+_GAIN_CAP = 30.0
+# Where the models present have less weight than this, a record is not magnified any further.
+_LEAST_MASS = 0.1
+
+
+class Block(NamedTuple):
+    """The rows of the tables are the served blend, the uniform blend and then each model."""
+
+    chances: Floats
+    """[row, record] probability of the true label; 0 where there is no score."""
+    positives: Floats
+    """[row, record] probability of any class but 0."""
+    weights: Floats
+    """Importance; 0 in the places that no record has filled."""
+    labels: Integers
+    segments: Integers
+
+
+def new_block(models: int) -> Block:
+    tables = np.zeros((FIRST_MODEL + models, BLOCK)), np.zeros((FIRST_MODEL + models, BLOCK))
+    return Block(*tables, np.zeros(BLOCK), np.zeros(BLOCK, np.int64), np.full(BLOCK, -1))
+
+
+@inner
+def blend_block(chances: Floats, weights: Floats, blended: Floats, mass: Floats) -> None:
+    """Fill in each record's blend, and the weight of the models that scored it."""
+    for i in range(len(blended)):
+        blended[i], mass[i] = 0.0, 0.0
+    for m in range(len(weights)):
+        weight, row = weights[m], chances[FIRST_MODEL + m]
+        if weight > 0.0:
+            for i in range(BLOCK):
+                blended[i] += weight * row[i]
+                mass[i] += weight if row[i] > 0.0 else 0.0
+    for i in range(BLOCK):
+        blended[i] = blended[i] / mass[i] if mass[i] > 0.0 else chances[UNIFORM, i]
+
+
+@inner
+def log_likelihood(chances: Floats, weights: Floats, common: float) -> float:
+    """Σ weight · ln chance. Records that have the `common` weight share one logarithm."""
+    product, rest = 1.0, 0
+    for i in range(BLOCK):
+        shares = weights[i] == common
+        product *= chances[i] if shares & (chances[i] > 0.0) else 1.0
+        rest += not shares
+    total = common * math.log(product)
+    if rest:
+        for i in range(BLOCK):
+            if weights[i] != common and weights[i] > 0.0 and chances[i] > 0.0:
+                total += weights[i] * math.log(chances[i])
+    return total
+
+
+@inner
+def find_gains(
+    chances: Floats, allowed: Floats, blended: Floats, mass: Floats, gains: Floats, bends: Floats
+) -> None:
+    """Fill in the quadratic that stands for each record's loss: -g·x + ½ bend (g·x)².
+
+    g is the loss's negative gradient, (p / blend - 1) / mass. The bend is eased where a model gains
+    much, because the logarithm flattens that way and a full Newton step would fall short.
+    """
+    for i in range(BLOCK):
+        bends[i] = 0.0
+    for m in range(len(gains)):
+        row, gain, counts = chances[FIRST_MODEL + m], gains[m], allowed[m]
+        for i in range(BLOCK):
+            value = (row[i] - blended[i]) / (blended[i] * max(mass[i], _LEAST_MASS))
+            gain[i] = min(value, _GAIN_CAP) if row[i] > 0.0 else 0.0
+            bends[i] = max(bends[i], counts * gain[i])
+    for i in range(BLOCK):
+        bends[i] = 1.0 / (1.0 + min(bends[i], 3.0) * (2.0 / 3.0))

@@ -1,0 +1,177 @@
+"""The global weights: full-matrix FTRL learners that forget at different rates.
+
+Each learner minimises the sum of its records' quadratics (block.py) exactly on the simplex. The
+one that never forgets is served, until a faster one builds up a lead over it: that one is then
+mixed in, and if the lead grows certain its memory replaces that of all slower learners.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tidemix.blend.block import BLOCK, Block, blend_block, find_gains, log_likelihood
+from tidemix.blend.compiled import Floats, indexes, inner
+from tidemix.blend.ledger import (
+    LEARNED,
+    ONLY,
+    PENDING,
+    VALUE,
+    Ledger,
+    clear,
+    combine,
+    new_gauges,
+    new_ledger,
+    push,
+    put,
+)
+from tidemix.blend.simplex import Problem, minimize
+
+HALF_LIVES = np.array([np.inf, 65536.0, 8192.0, 1024.0, 128.0])
+LEARNERS = len(HALF_LIVES)
+
+RECORDS, MASS, SQUARES, LIKELIHOODS = indexes(4)
+"""Totals: Σ 1, Σ u and Σ u² of the importance weights u, then each learner's log-likelihood."""
+
+# In records' worth of curvature. More is steadier on few records, and slower to reach a corner.
+PRIOR = 4.0
+# The lead, in nats, at which a faster learner is given as much say as the slowest...
+_EVEN_LEAD = 7.0
+# ...and at which it takes over. By chance alone a lead reaches x about once in eˣ tries.
+_BREAK_LEAD = 14.0
+# A learner with less say than this gets none, which keeps the zeros exact.
+LEAST_SAY = 0.1
+# A learner is solved again once this part of its memory is new.
+_STALE = 1 / 128
+
+
+class Learners(NamedTuple):
+    ledger: Ledger
+    """After the pending row, one for each learner. Moments: the pull, then the curvature."""
+    leads: Floats
+    """Gauges of how far each learner has lately been ahead of the slowest."""
+    weights: Floats
+    """[learner, model]"""
+    unsolved: Floats
+    """The records that each learner has taken in since its weights were found."""
+    mixed: Floats
+    """The global weights."""
+
+
+def new_learners(models: int) -> Learners:
+    ledger = new_ledger(1, LEARNED + LEARNERS, LIKELIHOODS + LEARNERS, (1 + models, models))
+    weights = np.zeros((LEARNERS, models))
+    return Learners(ledger, new_gauges(LEARNERS), weights, np.zeros(LEARNERS), np.zeros(models))
+
+
+class Scratch(NamedTuple):
+    """Room for what `block.blend_block` and `block.find_gains` fill in."""
+
+    blended: Floats
+    mass: Floats
+    bends: Floats
+    gains: Floats
+    scaled: Floats
+
+
+def new_scratch(models: int) -> Scratch:
+    return Scratch(*np.zeros((3, BLOCK)), np.zeros((models, BLOCK)), np.zeros(BLOCK))
+
+
+@inner
+def observe(
+    learners: Learners, block: Block, common: float, allowed: Floats, scratch: Scratch
+) -> None:
+    """Add a block to the pending row. Leaves the global blend of each record in `scratch`."""
+    totals, moments = learners.ledger.totals[ONLY, PENDING], learners.ledger.moments[ONLY, PENDING]
+    blended, mass, bends, gains, scaled = scratch
+    weights, mixed = block.weights, learners.mixed
+    for i in range(BLOCK):
+        totals[RECORDS] += weights[i] > 0.0
+        totals[MASS] += weights[i]
+        totals[SQUARES] += weights[i] * weights[i]
+    for j in range(LEARNERS):
+        blend_block(block.chances, learners.weights[j], blended, mass)
+        totals[LIKELIHOODS + j] += log_likelihood(blended, weights, common)
+    blend_block(block.chances, mixed, blended, mass)
+    find_gains(block.chances, allowed, blended, mass, gains, bends)
+    for m in range(len(mixed)):
+        pull = 0.0
+        for i in range(BLOCK):
+            pull += weights[i] * gains[m, i]
+            scaled[i] = weights[i] * bends[i] * gains[m, i]
+        moments[0, m] += pull
+        for other in range(m + 1):
+            product = 0.0
+            for i in range(BLOCK):
+                product += scaled[i] * gains[other, i]
+            moments[1 + m, other] += product
+            moments[1 + other, m] = moments[1 + m, other]
+            # The quadratic is centred on the weights that the record was scored with.
+            moments[0, m] += product * mixed[other]
+            if other < m:
+                moments[0, other] += product * mixed[m]
+
+
+@inner
+def unit(totals: Floats) -> float:
+    """The importance that counts as one record's worth of evidence."""
+    return float(totals[SQUARES] / totals[MASS]) if totals[MASS] > 0.0 else 1.0
+
+
+@inner
+def learn_pending(learners: Learners) -> bool:
+    """Move the pending row into every learner. Returns whether a faster one took over."""
+    ledger, leads = learners.ledger, learners.leads
+    pending = ledger.totals[ONLY, PENDING]
+    records = pending[RECORDS]
+    best = np.int64(0)
+    for j in range(LEARNERS):
+        combine(ledger, ONLY, LEARNED + j, np.exp2(-records / HALF_LIVES[j]), PENDING, 1.0)
+        learners.unsolved[j] += records
+        ahead = pending[LIKELIHOODS + j] - pending[LIKELIHOODS]
+        push(leads, j, ahead / max(unit(pending), unit(ledger.totals[ONLY, LEARNED])), math.inf)
+        if leads[j, VALUE] > leads[best, VALUE]:
+            best = j
+    clear(ledger, ONLY, PENDING)
+    if leads[best, VALUE] < _BREAK_LEAD:
+        return False
+    for j in range(LEARNERS):
+        put(leads, j, 0.0)
+        if j < best:
+            combine(ledger, ONLY, LEARNED + j, 0.0, LEARNED + best, 1.0)
+    return True
+
+
+@inner
+def solve(learners: Learners, allowed: Floats, problem: Problem, everything: bool) -> None:
+    """Find the weights of the learners that are stale, and mix them."""
+    ledger, leads, weights, unsolved, mixed = learners
+    models = len(mixed)
+    for j in range(LEARNERS):
+        totals, moments = ledger.totals[ONLY, LEARNED + j], ledger.moments[ONLY, LEARNED + j]
+        if everything or unsolved[j] >= min(_STALE * max(models / 8, 1) * totals[RECORDS], 1024):
+            unsolved[j] = 0.0
+            prior = PRIOR * unit(totals)
+            for m in range(models):
+                for other in range(models):
+                    problem.curvature[m, other] = moments[1 + m, other]
+                problem.curvature[m, m] += prior
+                # The slowest learner starts from the uniform blend, the others from the slowest.
+                problem.pull[m] = moments[0, m] + (prior * weights[0, m] if j else 0.0)
+            minimize(problem, allowed, weights[j])
+    top = _EVEN_LEAD
+    for j in range(LEARNERS):
+        top = max(top, leads[j, VALUE])
+    for m in range(models):
+        mixed[m] = 0.0
+    total = 0.0
+    for j in range(LEARNERS):
+        behind = top - (leads[j, VALUE] if j else _EVEN_LEAD)
+        if behind < -math.log(LEAST_SAY):
+            say = math.exp(-behind)
+            total += say
+            for m in range(models):
+                mixed[m] += say * weights[j, m]
+    for m in range(models):
+        mixed[m] /= total

@@ -1,0 +1,160 @@
+"""Each segment's weights, which leave the global ones only as far as its records bear out.
+
+A segment is an FTRL learner too, but keeps vectors only. It borrows the correlations between
+models from the global learner, and scales them by its own variances. That affects how fast it
+converges and not where to, since its gradients are taken at its own weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tidemix.blend.block import BLOCK, FIRST_MODEL, UNIFORM, Block, find_gains
+from tidemix.blend.compiled import Floats, indexes, inner
+from tidemix.blend.ftrl import LEAST_SAY, MASS, PRIOR, RECORDS, SQUARES, Learners, Scratch, unit
+from tidemix.blend.ledger import (
+    LEARNED,
+    ONLY,
+    PENDING,
+    VALUE,
+    Ledger,
+    clear,
+    combine,
+    new_gauges,
+    new_ledger,
+    push,
+    put,
+)
+from tidemix.blend.simplex import Problem, minimize
+
+_AHEAD = SQUARES + 1
+_GAIN, _VARIANCE, _PLAYED = indexes(3)
+_LEAD = np.int64(0)
+
+_HALF_LIFE = 262144.0
+# The lead over the global weights, in nats, at which a segment's own get half of the say...
+_EVEN_LEAD = 5.0
+# ...and the most that it can bank, which is what it costs to fall back when they go wrong.
+_MOST_LEAD = 15.0
+# A segment starts afresh when moving this part of its weight to one model would have won...
+_CHALLENGE = 0.25
+# ...this many nats.
+_BREAK_LEAD = 14.0
+
+
+class Segments(NamedTuple):
+    ledger: Ledger
+    """Moments: the sums of the gains, of their bent squares and of the weights in use."""
+    leads: Floats
+    """[segment] gauges: its lead over the global weights, then each model's lead over it."""
+    weights: Floats
+    """[segment, model] its own weights."""
+    says: Floats
+    """The part of each segment's published weights that are its own; the rest are global."""
+
+
+def new_segments(segments: int, models: int) -> Segments:
+    ledger = new_ledger(segments, 2, _AHEAD + 1, (3, models))
+    leads = new_gauges(segments, 1 + models)
+    return Segments(ledger, leads, np.zeros((segments, models)), np.zeros(segments))
+
+
+@inner
+def observe(
+    segments: Segments, block: Block, allowed: Floats, scratch: Scratch, live: Floats
+) -> None:
+    """Add a block to its segments' pending rows. `live`, the global blend, becomes theirs."""
+    blended, mass, bends, gains, _ = scratch
+    ledger, chances, models = segments.ledger, block.chances, len(allowed)
+    for i in range(BLOCK):
+        if block.segments[i] >= 0:
+            weights = segments.weights[block.segments[i]]
+            total, present = 0.0, 0.0
+            for m in range(models):
+                total += weights[m] * chances[FIRST_MODEL + m, i]
+                present += weights[m] if chances[FIRST_MODEL + m, i] > 0.0 else 0.0
+            blended[i], mass[i] = total / present if present else chances[UNIFORM, i], present
+    find_gains(chances, allowed, blended, mass, gains, bends)
+    for i in range(BLOCK):
+        segment, weight = block.segments[i], block.weights[i]
+        if segment >= 0:
+            totals, moments = ledger.totals[segment, PENDING], ledger.moments[segment, PENDING]
+            totals[RECORDS] += 1.0
+            totals[MASS] += weight
+            totals[SQUARES] += weight * weight
+            totals[_AHEAD] += weight * math.log(blended[i] / live[i])
+            for m in range(models):
+                gain = gains[m, i]
+                moments[_GAIN, m] += weight * gain
+                moments[_VARIANCE, m] += weight * bends[i] * gain * gain
+            live[i] += segments.says[segment] * (blended[i] - live[i])
+
+
+@inner
+def is_due(segments: Segments, segment: int) -> bool:
+    """Steps come quickly while a segment is young, and later as seldom as their cost calls for."""
+    totals = segments.ledger.totals[segment]
+    models = segments.weights.shape[1]
+    wait = min(max(totals[LEARNED, RECORDS] / 4, models), 12 * max(models, 8))
+    return bool(totals[PENDING, RECORDS] >= wait)
+
+
+@inner
+def restart(segments: Segments, segment: int) -> None:
+    """Forget what a segment has learned, so that it follows the global weights again."""
+    clear(segments.ledger, segment, PENDING)
+    clear(segments.ledger, segment, LEARNED)
+    for i in range(segments.leads.shape[1]):
+        put(segments.leads[segment], i, 0.0)
+
+
+@inner
+def learn_pending(segments: Segments, segment: int, allowed: Floats) -> None:
+    ledger, leads = segments.ledger, segments.leads[segment]
+    totals, moments = ledger.totals[segment, PENDING], ledger.moments[segment, PENDING]
+    worth = max(unit(totals), unit(ledger.totals[segment, LEARNED]))
+    push(leads, _LEAD, totals[_AHEAD] / worth, _MOST_LEAD)
+    keep = np.exp2(-totals[RECORDS] / _HALF_LIFE)
+    for m in range(len(allowed)):
+        moments[_PLAYED, m] = totals[MASS] * segments.weights[segment, m]
+        won = _CHALLENGE * (moments[_GAIN, m] - _CHALLENGE * moments[_VARIANCE, m])
+        push(leads, 1 + m, allowed[m] * won / worth, math.inf)
+        if leads[1 + m, VALUE] > _BREAK_LEAD:
+            keep = 0.0
+    combine(ledger, segment, LEARNED, keep, PENDING, 1.0)
+    clear(ledger, segment, PENDING)
+    if keep == 0.0:
+        for m in range(len(allowed)):
+            put(leads, 1 + m, 0.0)
+
+
+@inner
+def solve(
+    segments: Segments, segment: int, learners: Learners, allowed: Floats, problem: Problem
+) -> None:
+    """A Newton step from the mean of the weights in use, held back toward the global ones."""
+    totals = segments.ledger.totals[segment, LEARNED]
+    moments = segments.ledger.moments[segment, LEARNED]
+    shared, weights = learners.ledger.moments[ONLY, LEARNED], segments.weights[segment]
+    models, prior, scales = len(allowed), PRIOR * unit(totals), problem.sides[0]
+    lead = segments.leads[segment, _LEAD, VALUE]
+    say = 1.0 / (1.0 + math.exp(_EVEN_LEAD - lead))
+    segments.says[segment] = 0.0 if say < LEAST_SAY else 1.0 if say > 1.0 - LEAST_SAY else say
+    if totals[MASS] == 0.0:
+        for m in range(models):
+            weights[m] = learners.mixed[m]
+        return
+    for m in range(models):
+        variance = shared[1 + m, m]
+        scales[m] = (
+            math.sqrt(max(moments[_VARIANCE, m], 0.0) / variance) if variance > 1e-9 else 0.0
+        )
+    for m in range(models):
+        centre = 0.0
+        for other in range(models):
+            problem.curvature[m, other] = scales[m] * scales[other] * shared[1 + m, other]
+            centre += problem.curvature[m, other] * moments[_PLAYED, other]
+        problem.curvature[m, m] += prior
+        problem.pull[m] = moments[_GAIN, m] + centre / totals[MASS] + prior * learners.mixed[m]
+    minimize(problem, allowed, weights)
