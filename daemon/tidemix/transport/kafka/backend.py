@@ -1,0 +1,191 @@
+"""A deployment on Kafka, as the commands see it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import cycle
+from threading import Lock
+from typing import Literal
+
+from tidemix.transport.kafka import layout, packing, streams
+from tidemix.transport.kafka.deployment import Deployment, interruptible
+from tidemix.transport.kafka.group import Share, has_members
+from tidemix.transport.kafka.ledger import Place, SharedLedger
+from tidemix.transport.kafka.reader import partition_of
+from tidemix.transport.kafka.settings import KafkaSettings
+from tidemix.transport.kafka.transport import KafkaTransport
+from tidemix.transport.kafka.writer import Writer
+from tidemix.transport.port import Job, Published, Source
+from tidemix_protocol.cluster import CONNECTION_OPTIONS, OutageError, Partition
+from tidemix_protocol.errors import TidemixError
+from tidemix_protocol.log import Entry, Log
+
+log = logging.getLogger(__name__)
+
+_HEEDED = CONNECTION_OPTIONS - {"bootstrap_servers"} | {
+    "compression_type",
+    "heartbeat_interval_ms",
+    "session_timeout_ms",
+    "transaction_timeout_ms",
+}
+# `send` moves to the next partition after this many records: an even spread against round trips.
+_SEND_RUN = 1000
+_SEND_PATIENCE_SECONDS = 60.0
+
+
+class KafkaBackend:
+    """Raises TidemixError at once if the cluster cannot be reached."""
+
+    def __init__(self, address: str, settings: KafkaSettings, worker_id: str | None = None) -> None:
+        for key in sorted(settings.client.keys() - _HEEDED):
+            log.warning("kafka.client.%s has no effect: tidemix decides that itself.", key)
+        self._address, self._settings, self._worker_id = address, settings, worker_id
+        self._kafka, self._lock = Deployment(address, settings), Lock()
+        self._ledgers = {job: self._kafka.ledger(job) for job in layout.STATE}
+        self._kafka.cluster.retry(self._kafka.cluster.metadata, "the cluster", once=True)
+
+    def open(self, job: Job) -> KafkaTransport:
+        roles = layout.roles(job) + ([layout.STATE["blend"]] if job == "scores" else [])
+        with self._lock:
+            layout.prepare(self._kafka.cluster, self._settings, roles)
+        return KafkaTransport(self._address, self._settings, job, self._worker_id)
+
+    @interruptible()
+    def state(self, job: Job) -> bytes | None:
+        with self._lock:
+            if not self._kafka.cluster.exists(self._settings.topic(layout.STATE[job])):
+                return None
+            self._ledgers[job].places()
+            return self._ledgers[job].state()
+
+    @interruptible()
+    def goal(self, job: Job) -> Callable[[], bool]:
+        """Note where the job's input ends now. The result tells if all that has been committed."""
+        kafka = self._kafka
+        with self._lock:
+            sources = kafka.sources(job)
+            # A commit of the scores job shows in its ledger a moment before it does in increments.
+            ends = {s: kafka.log(s.stream, s.partition).end(job == "blend") for s in sources}
+
+        @interruptible()
+        def reached() -> bool:
+            with self._lock:
+                stored = self._ledgers[job].places()
+                return all(
+                    kafka.resume_at(source, sources[source], stored).offset >= end
+                    for source, end in ends.items()
+                )
+
+        return reached
+
+    def read(
+        self, stream: Published, since: int | None = None, follow: bool = False
+    ) -> Iterator[bytes]:
+        topic = Deployment(self._address, self._settings).log(stream)
+        with closing(topic.cluster):
+            start = end = 0
+            if topic.cluster.exists(topic.partition.topic):
+                start, end = topic.start(), topic.end()
+            else:
+                log.warning("Kafka has no %s yet. Is kafka.prefix right?", topic.partition)
+            if since is not None and stream != "rejected":
+                start = streams.seek(topic, start, end, since)
+            yield from _values(stream, topic.between(start, end))
+            if follow:
+                yield from _values(stream, _follow(topic, end))
+
+    def latest(self, stream: Published) -> bytes | None:
+        with self._lock:
+            topic = self._kafka.log(stream)
+            if not topic.cluster.exists(topic.partition.topic):
+                return None
+            return next(_values(stream, topic.backwards()), None)
+
+    def send(
+        self, stream: Literal["control", "scores", "documents"], values: Iterable[bytes]
+    ) -> None:
+        """Each run is stored before the next is sent, so readers never see a gap in the order."""
+        kafka = Deployment(self._address, self._settings, _SEND_PATIENCE_SECONDS)
+        with closing(kafka.cluster):
+            layout.prepare(kafka.cluster, self._settings, [stream])
+            name, stored = self._settings.topic(stream), 0
+            numbers = [0] if stream == "control" else sorted(kafka.cluster.topic(name).leaders)
+            writer, compression = (
+                Writer(kafka.cluster),
+                self._settings.client.get("compression_type"),
+            )
+            runs = packing.runs(packing.bare_messages(values), _SEND_RUN)
+            for run, number in zip(runs, cycle(numbers)):
+                try:
+                    writer.append(Partition(name, number), run, compression)
+                except OutageError as outage:
+                    raise TidemixError(
+                        f"{outage} The first {stored:,} records were stored, and perhaps some of "
+                        f"the next {len(run):,}."
+                    ) from outage
+                stored += len(run)
+
+    def reset(self, job: Job, state: bytes, since: int | None) -> None:
+        kafka = self._kafka
+        jobs: list[Job] = ["scores", "blend"] if job == "blend" else [job]
+        with self._lock:
+            if any(has_members(kafka.cluster, kafka.group(one)) for one in jobs):
+                raise TidemixError(
+                    f"A worker still has the {job} job. Stop all workers, and try again after a "
+                    "few seconds."
+                )
+            layout.prepare(
+                kafka.cluster, self._settings, [r for j in jobs for r in layout.roles(j)]
+            )
+            if job == "blend":
+                for source in kafka.sources("scores"):
+                    Writer(kafka.cluster, kafka.writer_name("scores", source.partition or 0))
+            writer = Writer(kafka.cluster, kafka.writer_name(job))
+            with writer.transaction():
+                for one in jobs:
+                    self._rewind(writer, one, state, since)
+
+    def close(self) -> None:
+        with self._lock:
+            self._kafka.cluster.close()
+
+    def _rewind(self, writer: Writer, job: Job, state: bytes, since: int | None) -> None:
+        places = {
+            partition_of(source): Place(topic_id, self._restart_at(source, since))
+            for source, topic_id in self._kafka.sources(job).items()
+        }
+        ledger = self._kafka.ledger(job)
+        if isinstance(ledger, SharedLedger):
+            ledger.clear(writer)
+        ledger.write(writer, places, state)
+        offsets = {partition: place.offset for partition, place in places.items()}
+        if not writer.add_offsets(self._kafka.group(job), offsets, Share(), None):
+            raise TidemixError(f"A worker has just taken the {job} job. Stop it first.")
+
+    def _restart_at(self, source: Source, since: int | None) -> int:
+        topic = self._kafka.log(source.stream, source.partition)
+        if source.stream in layout.INPUTS["blend"]:
+            return topic.end(pending=True)
+        offset = topic.start() if since is None else topic.offset_at(max(since, 0))
+        return topic.end() if offset < 0 else offset
+
+
+def _values(stream: Published, entries: Iterable[Entry]) -> Iterator[bytes]:
+    if stream == "rejected":
+        return map(streams.read_rejection, entries)
+    return (entry.value for entry in entries if entry.value is not None)
+
+
+def _follow(topic: Log, offset: int) -> Iterator[Entry]:
+    problem = None
+    while True:
+        try:
+            found, offset = topic.step(offset)
+        except OutageError as outage:
+            if problem != (problem := str(outage)):
+                log.warning("%s Trying again.", problem)
+            time.sleep(1)
+        else:
+            problem = None
+            yield from found

@@ -1,0 +1,84 @@
+"""The names of the topics, and how to reach the cluster."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
+
+from tidemix.section import Section
+from tidemix_protocol.errors import SettingError
+
+Role = Literal[
+    "scores",
+    "documents",
+    "weights",
+    "evolution",
+    "tags",
+    "rejected",
+    "control",
+    "increments",
+    "scores-state",
+    "blend-state",
+    "topics-state",
+]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+_CHOICES = {
+    "security_protocol": Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
+    "compression_type": Literal["gzip", "snappy", "lz4", "zstd"],
+}
+
+
+class KafkaSettings(Section):
+    prefix: Name = "tidemix"
+    """Begins the name of every topic, consumer group and transactional id."""
+
+    topics: dict[Role, Name] = Field(default_factory=dict)
+    """A topic's own name, in place of `PREFIX.role`: `kafka.topics.scores=ads.labelled`."""
+
+    partitions: int = Field(4, ge=1, le=10_000)
+    """Partitions of the scores and documents topics, if tidemix has to create them."""
+
+    replication: int | None = Field(None, ge=1)
+    """Replicas of the topics that tidemix creates. Unset: 3, or as many as there are brokers."""
+
+    client: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """kafka-python's settings for TLS, SASL and timeouts: `kafka.client.security_protocol=SSL`."""
+
+    def topic(self, role: Role) -> str:
+        return self.topics.get(role, f"{self.prefix}.{role}")
+
+    @field_validator("client")
+    @classmethod
+    def _typed(cls, client: dict[str, Any]) -> dict[str, Any]:
+        # SettingError passes through pydantic, whose own errors would quote a password.
+        return {key: _convert(key, value) for key, value in client.items()}
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        names = [self.topic(role) for role in get_args(Role)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise SettingError(f"kafka.topics: {twice[0]} has two roles. Give each its own topic.")
+        return self
+
+
+def _convert(key: str, value: Any) -> Any:
+    """Flags and the environment give text, where kafka-python wants a number or a boolean."""
+    from kafka import KafkaConsumer, KafkaProducer
+
+    defaults = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+    if key not in defaults:
+        raise SettingError(f"kafka.client.{key} is not a setting of kafka-python.")
+    if key in _CHOICES:
+        kind: Any = _CHOICES[key]
+    elif isinstance(defaults[key], bool):
+        kind = bool
+    elif key.endswith(("_ms", "_bytes", "_per_connection")):
+        kind = Annotated[int, Field(ge=0, lt=1 << 30)]
+    elif key == "api_version" and isinstance(value, str):
+        kind, value = tuple[int, ...], value.split(".")
+    else:
+        return str(value) if isinstance(value, int | float) else value
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise SettingError(f"kafka.client.{key}: {error.errors()[0]['msg']}.") from None
