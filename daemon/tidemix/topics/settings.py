@@ -66,11 +66,11 @@ class TopicSettings(Section):
     timezone: str = "UTC"
     """Where days begin, and the zone of times that name none, such as `Asia/Shanghai`."""
 
-    lateness: Duration = timedelta(minutes=1)
-    """How long past its end, in event time, a period waits for stragglers."""
+    lateness: Duration | None = None
+    """Event time that a period waits for stragglers. Unset: a tenth of it, and at most `1m`."""
 
     idle_close: Duration = timedelta(minutes=5)
-    """How long past its end a quiet stream, fully read, keeps a period open."""
+    """How long a quiet stream, fully read, keeps open a period whose time is over."""
 
     count: int | None = Field(default=None, ge=1, le=1000)
     """Unset, the number of topics follows the data. Set, it is plain LDA with that many."""

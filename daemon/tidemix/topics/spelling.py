@@ -6,7 +6,10 @@ import unicodedata
 
 import regex
 
+from tidemix_protocol import Document
+
 LONGEST_WORD = 40  # longer runs of letters are keys, hashes or noise
+SNIPPET = 160  # characters
 
 # A tag has a bare name or an attribute with a value, so "<Acme Corp>" and "a < b" stay text.
 # Scripts and comments stop at the next opening, which keeps unclosed ones from taking square time.
@@ -20,23 +23,34 @@ MARKUP = re.compile(
 HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+")
 ADDRESS = re.compile(
     r"(?<![a-z0-9])(?:[a-z]++://|www\.|mailto:|data:[a-z]++/)\S*"
-    r"|(?<![\w.+-])[\w.+-]++@[\w-]++\.[\w.-]+"
+    r"|(?<![\w.+-])(?:[\w.+-]++@[\w-]++\.[\w.-]+|@\w+)"
     r"|(?<![\w.-])(?:[a-z0-9-]++\.)+(?:[a-z]{2,6}/\S*|(?:com|org|net|edu|gov)\b(?:\.[a-z]{2}\b)?)"
 )
 INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]|(?<=i)\u0307", regex.V1)
 WORD = regex.compile(
-    r"\p{L}++n['’]t\b"  # a negated verb
+    r"\p{L}++(?<=n)['’]t\b"  # a negated verb
     r"|\p{N}++(?:st|nd|rd|th|am|pm|s|k|m|bn)?(?![\p{L}\p{N}])"  # a number
     r"|(\p{L}(?:\.\p{L})++(?![\p{L}\p{M}\p{N}])|[\p{L}\p{N}][\p{L}\p{M}\p{N}]*+)"
 )
 
 
-def spaced(text: str) -> str:
-    """The text without its markup, and with spaces between Chinese words."""
+def plain(text: str) -> str:
+    """The text without its markup."""
     if "<" in text:
         text = MARKUP.sub(" ", text)
-    if "&" in text:
-        text = html.unescape(text)
+    return html.unescape(text) if "&" in text else text
+
+
+def snippet(document: Document) -> str:
+    """The first words of a document, to show as an example."""
+    text = document.text or " ".join((document.tokens or ())[:SNIPPET])
+    text = " ".join(plain(text)[: 4 * SNIPPET].split())
+    return text if len(text) <= SNIPPET else text[: SNIPPET - 1].rstrip() + "…"
+
+
+def spaced(text: str) -> str:
+    """The plain text, with spaces between Chinese words."""
+    text = plain(text)
     return text if text.isascii() else HAN.sub(_segment, text)
 
 
@@ -59,10 +73,11 @@ def fold(text: str) -> str:
 
 
 def words_in(piece: str) -> list[str]:
-    """The words of spaced text, without addresses, numbers and single letters.
+    """The words of spaced text, without addresses, @handles, numbers and single letters.
 
     >>> words_in("U.S. H1N1 cases don't pass 1,000: https://t.co/x")
     ['u.s', 'h1n1', 'cases', 'pass']
     """
-    found = WORD.findall(ADDRESS.sub(" ", fold(piece)))
+    piece = fold(piece)
+    found = [piece] if piece.isalpha() else WORD.findall(ADDRESS.sub(" ", piece))
     return [word for word in found if 1 < len(word) <= LONGEST_WORD]

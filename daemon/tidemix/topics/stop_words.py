@@ -4,6 +4,8 @@ from functools import cache
 
 import stopwordsiso
 
+from tidemix.topics.spelling import fold
+
 # Grammar and the verbs of reporting only. Published English lists also drop "computer", "fire",
 # "interest" and "research", which lead topics.
 ENGLISH = """
@@ -54,4 +56,4 @@ OTHER_SCRIPTS = ("ar", "el", "he", "hi", "ja", "ko", "ru", "uk", "zh")
 def built_in() -> frozenset[str]:
     """Every stop word that needs no setting."""
     listed = [word for word in stopwordsiso.stopwords(OTHER_SCRIPTS) if not word.isascii()]
-    return frozenset([*ENGLISH.split(), *EUROPEAN.split(), *listed])
+    return frozenset(map(fold, [*ENGLISH.split(), *EUROPEAN.split(), *listed]))

@@ -1,33 +1,113 @@
-"""The words that are known, and their ids."""
+"""The words that the model knows: any word may join, and the rarest leave to make room."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tidemix.topics import stop_words
 from tidemix.topics.corpus import Corpus
 from tidemix.topics.settings import TopicSettings
-from tidemix.topics.spelling import fold, spaced, words_in
+from tidemix.topics.tokenizer import Tokenizer
 from tidemix_protocol import Document
+from tidemix_protocol.errors import SettingError
+
+EVICTED = 0.25  # of a full vocabulary; more means fewer evictions, and more rare words lost
+UNKNOWN = -1
 
 
 class Vocabulary:
-    """Gives each word an id when it is first met."""
+    """Ids go to words in the order of their first use. `spell` holds "" where an id is free."""
 
     def __init__(self, settings: TopicSettings) -> None:
+        self._settings = settings
         self.spell: list[str] = []
         self._ids: dict[str, int] = {}
-        self._stop = {fold(word) for word in (*stop_words.built_in(), *settings.stop_words)}
+        self._free: list[int] = []
+        self._renew_tokenizer()
 
-    def encode(self, documents: Sequence[Document]) -> Corpus:
-        """The documents as word ids."""
-        words: list[int] = []
-        starts = [0]
-        for document in documents:
-            tokens = document.tokens
-            if tokens is None:
-                tokens = [w for w in words_in(spaced(document.text)) if w not in self._stop]
-            words += [self._ids.setdefault(token, len(self._ids)) for token in tokens]
-            starts.append(len(words))
-        self.spell = list(self._ids)
-        return Corpus(np.array(words, np.int32), np.array(starts, np.int64))
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @property
+    def full(self) -> bool:
+        return len(self._ids) >= self._settings.vocabulary
+
+    def admit(self, documents: Sequence[Document]) -> Iterator[Corpus]:
+        """The documents as ids, in parts. When one leaves the vocabulary `full`, call `evict`.
+
+        A part ends with the document that fills it, whatever the batch, and that document goes
+        without the words that found no room.
+        """
+        rest = self._tokenize(documents)
+        while rest.size:
+            part = rest.part(0, self._admit(rest))
+            yield self._known(part)
+            rest = rest.part(part.size, rest.size)
+
+    def look_up(self, documents: Sequence[Document]) -> Corpus:
+        """The documents as ids, without the words that are not known."""
+        return self._known(self._tokenize(documents))
+
+    def evict(self, weights: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
+        """Free the ids that weigh least, and return them. One past the end of `weights` weighs 0."""
+        weights = np.pad(weights, (0, len(self.spell)))[: len(self.spell)]
+        rarest = np.argsort(weights, kind="stable")[: int(EVICTED * len(self.spell))]
+        evicted = np.sort(rarest).astype(np.int32)
+        self._free = evicted[::-1].tolist()
+        for free in self._free:
+            del self._ids[self.spell[free]]
+            self.spell[free] = ""
+        self._id_of_token[np.isin(self._id_of_token, evicted)] = UNKNOWN
+        return evicted
+
+    def _renew_tokenizer(self) -> None:
+        self._tokenizer = Tokenizer(self._settings.stop_words)
+        self._id_of_token = np.empty(0, np.int32)
+
+    def _tokenize(self, documents: Sequence[Document]) -> Corpus:
+        if self._tokenizer.full:
+            self._renew_tokenizer()
+        tokens = self._tokenizer.cut(documents)
+        if new := self._tokenizer.spell[len(self._id_of_token) :]:
+            ids = np.array([self._ids.get(word, UNKNOWN) for word in new], np.int32)
+            self._id_of_token = np.concatenate([self._id_of_token, ids])
+        return tokens
+
+    def _admit(self, tokens: Corpus) -> int:
+        """Give ids to new words while there is room. Returns the number of documents reached."""
+        places = np.flatnonzero(self._id_of_token.take(tokens.words) == UNKNOWN)
+        room = self._settings.vocabulary - len(self._ids)
+        new = list(dict.fromkeys(tokens.words[places].tolist()))[:room]
+        reused = [self._free.pop() for _ in new[: len(self._free)]]
+        ids = [*reused, *range(len(self.spell), len(self.spell) + len(new) - len(reused))]
+        self.spell += [""] * (len(new) - len(reused))
+        for token, id_ in zip(new, ids, strict=True):
+            self.spell[id_] = word = self._tokenizer.spell[token]
+            self._ids[word] = id_
+        self._id_of_token[new] = ids
+        if not self.full:
+            return tokens.size
+        return int(np.searchsorted(tokens.starts, np.argmax(tokens.words == new[-1]), "right"))
+
+    def _known(self, tokens: Corpus) -> Corpus:
+        ids = self._id_of_token.take(tokens.words)
+        corpus, known = Corpus(ids, tokens.starts), ids != UNKNOWN
+        return corpus if known.all() else corpus.keep(known)
+
+    def state(self) -> dict[str, Any]:
+        return {"spell": list(self.spell)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], settings: TopicSettings) -> Self:
+        if len(state["spell"]) > settings.vocabulary:
+            raise SettingError(
+                f"topics.vocabulary is {settings.vocabulary}, but the stored model has grown to "
+                f"{len(state['spell'])} words. Raise it, or start afresh with `tidemix reset` or "
+                "a new store."
+            )
+        vocabulary = cls(settings)
+        vocabulary.spell = spell = list(state["spell"])
+        vocabulary._ids = {word: id_ for id_, word in enumerate(spell) if word}
+        vocabulary._free = [id_ for id_, word in enumerate(spell) if not word][::-1]
+        return vocabulary

@@ -1,0 +1,139 @@
+"""Sorts documents into periods: by their times, or by count if they have none."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Self
+
+import msgspec
+
+from tidemix.topics.event_clock import EventClock, Times
+from tidemix.topics.ledger import Ledger, Steps
+from tidemix.topics.periods import MILLISECOND, Calendar
+from tidemix.topics.settings import TopicSettings, spell_duration
+from tidemix_protocol import Document
+from tidemix_protocol.errors import SettingError
+
+log = logging.getLogger(__name__)
+
+FIRST_DATES = 5  # are seen before the first period is chosen, so that two may be wild
+UNDATED_PERIOD = 1000  # documents, when a length of time is asked for but they have no times
+
+
+class Clock:
+    """The first documents are held back until it is clear whether the stream has times."""
+
+    def __init__(self, settings: TopicSettings) -> None:
+        self._settings = settings
+        self.ledger = Ledger()
+        self._first: list[Document] = []
+        self._events: EventClock | None = None
+        self._warned = False
+
+    def admit(self, documents: Sequence[Document]) -> Steps:
+        if not self._started:
+            dates = sum(document.ts is not None for document in self._first)
+            for taken, document in enumerate(documents, 1):
+                self._first.append(document)
+                dates += document.ts is not None
+                if dates == FIRST_DATES or len(self._first) == UNDATED_PERIOD:
+                    self._start(dated=dates == FIRST_DATES)
+                    return self.admit(documents[taken:])
+        elif self._events:
+            self._events.admit(documents)
+        else:
+            self._count(documents)
+        self._warn_of_mixture(documents)
+        return self.ledger.drain()
+
+    def close(self, now: int | None = None) -> Steps:
+        """Close what is open; with `now`, a wall time, only the periods that are over by then."""
+        if self._first:
+            self._start(dated=any(document.ts is not None for document in self._first))
+        if self._events:
+            self._events.close(now)
+        elif self.ledger.documents:
+            self.ledger.close(self.ledger.opened_at, self.ledger.position, "position")
+        return self.ledger.drain()
+
+    def close_quiet(self, now: int, quiet: timedelta) -> Steps:
+        if quiet < self._settings.idle_close:
+            return []
+        # Closing a period of late documents alone after every lull would run the clock ahead.
+        events, only_late = self._events, 0 < self.ledger.strays == self.ledger.documents
+        unused = events and only_late and not events.times.waiting
+        return (
+            []
+            if events and unused and quiet < events.calendar.length * MILLISECOND
+            else self.close(now)
+        )
+
+    def disorder(self) -> str | None:
+        if not (self._events and self.ledger.disordered):
+            return None
+        position, date = self.ledger.last_misplaced
+        return (
+            f"The documents are not in time order: {self.ledger.misplaced:,} of the first "
+            f"{position:,} would count in another period than their own, the last of them dated "
+            f"{self._events.calendar.spell(date)}. Sort them oldest first, raise topics.lateness "
+            "to cover the delay, or set topics.period to a count of documents."
+        )
+
+    @property
+    def _started(self) -> bool:
+        return bool(self._events or self.ledger.position or isinstance(self._settings.period, int))
+
+    def _start(self, dated: bool) -> None:
+        first, self._first = self._first, []
+        if dated and isinstance(period := self._settings.period, timedelta):
+            self._events = EventClock.begin(Calendar(period, self._settings), self.ledger, first)
+        else:
+            self._count(first)
+
+    def _count(self, documents: Sequence[Document]) -> None:
+        period, ledger = self._settings.period, self.ledger
+        size = period if isinstance(period, int) else UNDATED_PERIOD
+        taken = 0
+        while taken < len(documents):
+            part = documents[taken : taken + max(1, size - ledger.documents)]
+            ledger.ready += part
+            taken += len(part)
+            if ledger.documents >= size:
+                ledger.close(ledger.opened_at, ledger.position, "position")
+
+    def _warn_of_mixture(self, documents: Sequence[Document]) -> None:
+        if self._warned or not self._started or isinstance(self._settings.period, int):
+            return
+        dated = self._events is not None
+        if len(documents) >= FIRST_DATES and all((d.ts is None) == dated for d in documents):
+            self._warned = True
+            log.warning(
+                "These documents have no times, unlike the first, so they count in the open period."
+                if dated
+                else "The first documents had no times, so periods go by count and times are "
+                "ignored. To use them, start afresh with dated documents."
+            )
+
+    def state(self) -> dict[str, Any]:
+        times = self._events.times if self._events else None
+        parts = {"ledger": self.ledger, "first": self._first, "times": times}
+        return {"period": spell_duration(self._settings.period)} | {
+            name: msgspec.to_builtins(part, str_keys=True) for name, part in parts.items()
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], settings: TopicSettings) -> Self:
+        """The open period keeps its end if `topics.period` has changed."""
+        if isinstance(state["period"], int) != isinstance(settings.period, int):
+            raise SettingError(
+                f"topics.period is {spell_duration(settings.period)}, but the stored history has "
+                f"periods of {state['period']}, and cannot mix times with counts. Set it back, or "
+                "start afresh with `tidemix reset` or a new store."
+            )
+        clock = cls(settings)
+        clock.ledger = Ledger(**state["ledger"] | {"ready": [], "steps": []})
+        clock._first = msgspec.convert(state["first"], list[Document])
+        if state["times"] and isinstance(settings.period, timedelta):
+            times = msgspec.convert(state["times"], Times, str_keys=True)
+            clock._events = EventClock(Calendar(settings.period, settings), clock.ledger, times)
+        return clock

@@ -1,0 +1,180 @@
+"""Periods by event time, which no single document is trusted to tell.
+
+A document dated after the open period waits, and one dated past the lateness too is a vote to move
+on. Each document of the open period takes a vote back. With enough votes, the clock moves to the
+earliest time voted for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tidemix.topics.ledger import Ledger
+from tidemix.topics.periods import Calendar
+from tidemix_protocol import Document
+
+STEP_VOTES = 3  # to go on to the next period; more would delay every period of a thin stream
+LEAP_VOTES = 20  # to go out of the calendar's reach, or to come back from there
+MOST_VOTES = 200  # skipping periods takes a twentieth of the open one's documents, up to this
+NEAR = 3  # periods by which a document may run ahead of the rest and still wait for its own
+WAITING_BYTES = 32 << 20  # past this, documents are learned sooner than the lateness says
+
+
+@dataclass
+class Times:
+    """What the clock remembers."""
+
+    start: int  # of the open period
+    end: int
+    published: int | None = None  # the end of the last period that closed
+    cut_short: int | None = None  # the start of the last that closed for lack of input
+    votes: list[int] = field(default_factory=list)
+    recalls: int = 0  # documents in a row that call the clock back from a leap
+    waiting: dict[int, list[Document]] = field(default_factory=dict)  # by their period's start
+    waiting_bytes: int = 0
+
+
+@dataclass
+class EventClock:
+    """Enters each document in the ledger once its period is known."""
+
+    calendar: Calendar
+    ledger: Ledger
+    times: Times
+
+    @classmethod
+    def begin(cls, calendar: Calendar, ledger: Ledger, first: list[Document]) -> "EventClock":
+        """Start at the earliest of the first documents, unless it lies far before most of them."""
+        dates = sorted(document.ts for document in first if document.ts is not None)
+        at = len(dates) // 2
+        while at and dates[at] - dates[at - 1] <= calendar.reach:
+            at -= 1
+        clock = cls(calendar, ledger, Times(*calendar.period_of(dates[at])))
+        for document in first:
+            clock._place(document)
+        clock.times.votes = [date for date in dates if date >= clock._deadline]
+        clock._count_votes()
+        return clock
+
+    def admit(self, documents: Sequence[Document]) -> None:
+        times, ledger = self.times, self.ledger
+        for document in documents:
+            time = document.ts
+            if time is not None and times.start <= time < times.end and not times.votes:
+                ledger.ready.append(document)
+                times.recalls = 0
+            else:
+                self._place(document)
+                self._count_votes()
+
+    def close(self, now: int | None = None) -> None:
+        """Close every period, as no more documents are coming; or those that are over by `now`."""
+        times = self.times
+        while now is None or self._over(now):
+            self._release_wild()
+            following = min(times.waiting, default=None)
+            far = following is not None and following - times.end > self.calendar.reach
+            if far and len(times.votes) < 2:
+                self._release_after(times.end)
+                following = None
+            if following is None or (now is not None and times.end <= now < following):
+                if self.ledger.documents:
+                    times.cut_short = times.start
+                    self._move_to(times.end)
+                return
+            self._move_to(following)
+
+    def _over(self, now: int) -> bool:
+        # Wall time says nothing of a stream dated ahead of it. A period that far ahead, though,
+        # must stay open, so that the clock can still be called back.
+        return now >= self.times.end or 0 < self.times.start - now <= self.calendar.reach
+
+    @property
+    def _deadline(self) -> int:
+        return self.times.end + self.calendar.lateness
+
+    def _place(self, document: Document) -> None:
+        time, times = document.ts, self.times
+        if time is None:
+            self.ledger.ready.append(document)
+        elif time >= times.end:
+            self._hold(document, time)
+        elif time >= times.start:
+            self.ledger.ready.append(document)
+            times.recalls = 0
+            del times.votes[-1:]
+        else:
+            excused = times.cut_short is not None and time >= times.cut_short
+            self.ledger.enter_stray(document, excused)
+            self._recall(time)
+
+    def _hold(self, document: Document, time: int) -> None:
+        times = self.times
+        start = max(self.calendar.period_of(time)[0], times.end)
+        times.waiting.setdefault(start, []).append(document)
+        times.waiting_bytes += _bytes(document)
+        if time >= self._deadline:
+            times.votes.append(time)
+
+    def _recall(self, time: int) -> None:
+        """Undo a leap that a burst of wild dates confirmed, while its period is unpublished."""
+        times = self.times
+        unpublished = times.published is None or time >= times.published
+        if unpublished and times.start - time > self.calendar.reach:
+            times.recalls += 1
+            if times.recalls == LEAP_VOTES:
+                self.ledger.misplace(self.ledger.documents - self.ledger.strays, times.start)
+                self._open(time)
+
+    def _count_votes(self) -> None:
+        times = self.times
+        while len(times.votes) >= STEP_VOTES and len(times.votes) >= self._votes_needed():
+            self._release_wild()
+            self._move_to(min(times.waiting))
+        while times.waiting_bytes > WAITING_BYTES:
+            if min(times.waiting) < self._deadline or len(times.votes) >= STEP_VOTES:
+                self._move_to(min(times.waiting))
+            else:
+                self._release_after(max(times.waiting) - 1)
+
+    def _votes_needed(self) -> int:
+        gap = min(self.times.votes) - self._deadline
+        if gap < self.calendar.length:
+            return STEP_VOTES
+        least = LEAP_VOTES if gap > self.calendar.reach else STEP_VOTES
+        return min(max(least, self.ledger.documents // 20), MOST_VOTES)
+
+    def _release_wild(self) -> None:
+        self._release_after(max([self._deadline, *self.times.votes]) + NEAR * self.calendar.length)
+
+    def _release_after(self, time: int) -> None:
+        """Count the documents that wait for periods after `time` in the open one."""
+        for start in sorted(start for start in self.times.waiting if start > time):
+            for document in self._take(start):
+                self.ledger.enter_stray(document)
+            self.times.votes = [vote for vote in self.times.votes if vote < start]
+
+    def _move_to(self, time: int) -> None:
+        if self.ledger.documents:
+            self.ledger.close(self.times.start, self.times.end, "time")
+            self.times.published = self.times.end
+        self._open(time)
+
+    def _open(self, time: int) -> None:
+        times = self.times
+        start, times.end = self.calendar.period_of(time)
+        times.start = start if times.published is None else max(start, times.published)
+        times.votes = [vote for vote in times.votes if vote >= self._deadline]
+        times.recalls = 0
+        for due in sorted(start for start in times.waiting if start < times.end):
+            self.ledger.ready += self._take(due)
+
+    def _take(self, start: int) -> list[Document]:
+        documents = self.times.waiting.pop(start)
+        self.times.waiting_bytes -= sum(map(_bytes, documents))
+        return documents
+
+
+def _bytes(document: Document) -> int:
+    """Roughly what it takes in memory."""
+    strings = [document.text, document.id or "", document.url or "", *(document.tokens or ())]
+    return sum(map(len, strings)) + 64 * len(strings)

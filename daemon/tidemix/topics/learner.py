@@ -1,0 +1,181 @@
+"""The topic learner as the daemon and notebooks use it: documents in, messages out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from tidemix.topics.clock import Clock
+from tidemix.topics.copies import Copies
+from tidemix.topics.gibbslda import Export, File
+from tidemix.topics.ledger import Period, Steps
+from tidemix.topics.model import Model
+from tidemix.topics.settings import TopicSettings
+from tidemix.topics.spelling import snippet
+from tidemix.topics.tags import Tagger
+from tidemix.topics.vocabulary import Vocabulary
+from tidemix_protocol import Document, Evolution, Example, Tags
+from tidemix_protocol.errors import TidemixError
+
+Documents = Iterable[Document | str]
+
+CHUNK = 4096  # documents that are worked on at once, which bounds the memory for a long list
+
+
+class TopicModel:
+    """Learns document by document: neither batch cuts nor a restore change what it says.
+
+    >>> model = TopicModel(TopicSettings(period=2, count=1))
+    >>> [period] = model.learn(["Oil prices rise", "OPEC cuts oil output", "Wheat falls"])
+    >>> period.documents, period.topics[0].words[0][0]
+    (2, 'oil')
+    >>> [(period.start, period.end) for period in model.close()]
+    [(2, 3)]
+    """
+
+    def __init__(self, settings: TopicSettings | None = None, generation: int = 1) -> None:
+        self.settings = settings = settings or TopicSettings()
+        self.generation = generation
+        self.copies = 0  # documents that were not learned because they flood
+        self.empty_documents = 0
+        self._clock = Clock(settings)
+        self._vocabulary = Vocabulary(settings)
+        self._copies = Copies(settings.vocabulary)
+        self._model = Model(settings)
+        self._tagger = Tagger()
+
+    @property
+    def documents(self) -> int:
+        """Those counted so far, without the ones that still wait for their period."""
+        return self._clock.ledger.position
+
+    @property
+    def late_documents(self) -> int:
+        """Those that count in another period than the one they are dated in."""
+        return self._clock.ledger.late
+
+    @property
+    def vocabulary_size(self) -> int:
+        return len(self._vocabulary)
+
+    @property
+    def live_topics(self) -> int:
+        return len(self._tagger.words)
+
+    def learn(self, documents: Documents) -> list[Evolution | Tags]:
+        """Returns the periods that have closed and, with `topics.tags`, the documents' tags."""
+        return self._follow(self._clock.admit(_listed(documents)))
+
+    def close(self) -> list[Evolution | Tags]:
+        """End the input: learn what is held back, and close the last period."""
+        return self._follow(self._clock.close())
+
+    def close_quiet(self, now: int, quiet: timedelta) -> list[Evolution | Tags]:
+        """Close what is over at wall time `now`, in a fully read stream that has been `quiet`.
+
+        It may be called at any time, and does nothing before `topics.idle_close` has passed.
+        """
+        return self._follow(self._clock.close_quiet(now, quiet))
+
+    def disorder(self) -> str | None:
+        """What is wrong, if more than stragglers have counted in periods other than their own."""
+        return self._clock.disorder()
+
+    def infer(self, documents: Documents) -> list[Tags]:
+        """Tag the documents, and learn nothing."""
+        tags: list[Tags] = []
+        for chunk in _chunks(_listed(documents)):
+            ids, mixtures = self._model.infer(self._vocabulary.look_up(chunk))
+            tags += self._tagger.tag(chunk, ids, mixtures, self.generation)
+        return tags
+
+    def export(self, batches: Iterable[Documents] | None = None) -> Iterator[File]:
+        """The GibbsLDA++ files as names and lines. A name that comes again continues its file."""
+        ids, phi = self._model.topic_words()
+        if not len(ids):
+            raise TidemixError("There are no topics to export yet. Let a period close first.")
+        export = Export(self.settings, ids, phi, self._vocabulary.spell)
+        count = 0
+        for batch in batches or ():
+            for chunk in _chunks(_listed(batch)):
+                corpus = self._vocabulary.look_up(chunk)
+                yield from export.documents(corpus, self._model.infer(corpus)[1])
+                count += corpus.size
+        yield from export.model(self.documents if batches is None else count)
+
+    def _follow(self, steps: Steps) -> list[Evolution | Tags]:
+        messages: list[Evolution | Tags] = []
+        for step in steps:
+            if isinstance(step, Period):
+                messages.append(self._close(step))
+            else:
+                for chunk in _chunks(step):
+                    messages += self._learn(chunk)
+        return messages
+
+    def _learn(self, documents: list[Document]) -> list[Tags]:
+        tags: list[Tags] = []
+        for corpus in self._vocabulary.admit(documents):
+            part, documents = documents[: corpus.size], documents[corpus.size :]
+            copies = self._copies.find(corpus)
+            self.copies += int(copies.sum())
+            self.empty_documents += int((np.diff(corpus.starts) == 0).sum())
+            learned = corpus.keep(np.repeat(~copies, np.diff(corpus.starts)))
+            self._model.learn(learned, partial(self._describe, part))
+            if self.settings.tags:
+                ids, mixtures = self._model.infer(corpus)
+                tags += self._tagger.tag(part, ids, mixtures, self.generation)
+            if self._vocabulary.full:
+                evicted = self._vocabulary.evict(self._model.word_weights())
+                self._model.forget(evicted)
+                self._copies.forget(evicted)
+        return tags
+
+    def _describe(self, documents: list[Document], index: int) -> Example:
+        document = documents[index]
+        return Example(
+            document.id, snippet(document) if self.settings.snippets else None, document.url
+        )
+
+    def _close(self, period: Period) -> Evolution:
+        topics = self._model.close(period.start, self._vocabulary.spell)
+        evolution = Evolution(generation=self.generation, topics=topics, **period._asdict())
+        self._tagger = Tagger.after(evolution)
+        self._copies.start_period()
+        return evolution
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "generation": self.generation,
+            "counts": [self.copies, self.empty_documents],
+            "clock": self._clock.state(),
+            "vocabulary": self._vocabulary.state(),
+            "copies": self._copies.state(),
+            "model": self._model.state(),
+            "as_of": self._tagger.as_of,
+            "tag_words": [[id_, words] for id_, words in self._tagger.words.items()],
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], settings: TopicSettings) -> Self:
+        """Raises SettingError if the state cannot follow the settings."""
+        model = cls(settings, state["generation"])
+        model.copies, model.empty_documents = state["counts"]
+        model._clock = Clock.restore(state["clock"], settings)
+        model._vocabulary = Vocabulary.restore(state["vocabulary"], settings)
+        model._copies = Copies.restore(state["copies"], settings.vocabulary)
+        model._model = Model.restore(state["model"], settings)
+        model._tagger = Tagger(state["as_of"], dict(state["tag_words"]))
+        return model
+
+
+def _listed(documents: Documents) -> list[Document]:
+    if isinstance(documents, str):
+        raise TypeError("Pass a list of texts: one string would be taken letter by letter.")
+    return [Document(each) if isinstance(each, str) else each for each in documents]
+
+
+def _chunks(documents: Sequence[Document]) -> Iterator[list[Document]]:
+    return (list(documents[at : at + CHUNK]) for at in range(0, len(documents), CHUNK))

@@ -1,0 +1,85 @@
+"""The count of documents in each period, and of those that are in the wrong one."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tidemix_protocol import Document
+
+ClockKind = Literal["time", "position"]
+
+STRAY_SHARE = 0.25  # more strays than this are not stragglers
+FEWEST_STRAYS = 3  # above that share, in the whole stream
+SHORTEST_STRETCH = 100  # above it in one stretch, which must also outweigh an average period
+
+
+class Period(NamedTuple):
+    """A period that has closed."""
+
+    start: int
+    end: int
+    clock: ClockKind
+    documents: int
+
+
+# What a clock asks for, in order: learn these documents, close that period.
+Steps = list[list[Document] | Period]
+
+
+@dataclass
+class Ledger:
+    """A clock adds documents to `ready` and closes periods; `drain` gives both in their order."""
+
+    ready: list[Document] = field(default_factory=list)
+    steps: Steps = field(default_factory=list)
+    periods: int = 0
+    opened_at: int = 0  # the position at which the open period began
+    entered: int = 0  # documents before those in `ready`
+    strays: int = 0  # documents in the open period that are dated outside it
+    late: int = 0  # the same, in all periods
+    misplaced: int = 0  # those of them that are a sign of disorder
+    excess: float = 0.0  # of misplaced documents over their share, in the stretch that is worst now
+    last_misplaced: tuple[int, int] = (0, 0)  # its position and its date
+    bad_stretch: bool = False
+
+    @property
+    def position(self) -> int:
+        return self.entered + len(self.ready)
+
+    @property
+    def documents(self) -> int:
+        """In the open period."""
+        return self.position - self.opened_at
+
+    @property
+    def disordered(self) -> bool:
+        return self.bad_stretch or self.misplaced >= FEWEST_STRAYS + STRAY_SHARE * self.position
+
+    def enter_stray(self, document: Document, excused: bool = False) -> None:
+        self.ready.append(document)
+        self.strays += 1
+        self.late += 1
+        if not excused:
+            self.misplace(1, document.ts or 0)
+
+    def misplace(self, documents: int, date: int) -> None:
+        since = self.position - self.last_misplaced[0]
+        self.excess = max(0.0, self.excess - STRAY_SHARE * since) + documents
+        self.misplaced += documents
+        self.last_misplaced = (self.position, date)
+        average = self.opened_at / max(self.periods, 1)
+        self.bad_stretch |= self.excess >= max(SHORTEST_STRETCH, average)
+
+    def close(self, start: int, end: int, clock: ClockKind) -> None:
+        self._flush()
+        self.steps.append(Period(start, end, clock, self.documents))
+        self.periods, self.opened_at, self.strays = self.periods + 1, self.position, 0
+
+    def drain(self) -> Steps:
+        self._flush()
+        steps, self.steps = self.steps, []
+        return steps
+
+    def _flush(self) -> None:
+        if self.ready:
+            self.steps.append(self.ready)
+            self.entered, self.ready = self.position, []
