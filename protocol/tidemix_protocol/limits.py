@@ -1,9 +1,10 @@
 """The sizes past which input is refused. Each is well above real use."""
 
 RECORD_BYTES = 4 << 20
-NESTING = 64
+NESTING = 256
 MODELS = 128
 CLASSES = 1000
 SEGMENTS = 256
 NAME_LENGTH = 200
+LINK_LENGTH = 8192
 DOCUMENT_WORDS = 200_000

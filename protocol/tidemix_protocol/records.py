@@ -1,20 +1,59 @@
-"""The records that tidemix reads: one JSON object to a Kafka message or a line."""
+"""The records that tidemix reads: one JSON object to a Kafka message or a line.
 
-from msgspec import Struct
+Ranges that are given as `extra_json_schema` are checked a batch at a time, after parsing.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from tidemix_protocol import limits
+
+Time = Annotated[
+    float | str | None,
+    Meta(description="Epoch milliseconds, epoch seconds (under 1e11) or ISO 8601."),
+]
+Label = Annotated[
+    float | bool,
+    Meta(description="A class index.", extra_json_schema={"minimum": 0, "multipleOf": 1}),
+]
+Probability = Annotated[float, Meta(extra_json_schema={"minimum": 0, "maximum": 1})]
+Score = Annotated[
+    Probability
+    | Annotated[list[Probability], Meta(min_length=2, max_length=limits.CLASSES)]
+    | None,
+    Meta(description="The probability of class 1 of two, or one for each class. Null: not scored."),
+]
+Weight = Annotated[float | None, Meta(extra_json_schema={"minimum": 0})]
+Segment = Annotated[str | int | None, Meta(extra_json_schema={"maxLength": limits.NAME_LENGTH})]
+Link = Annotated[str | int | None, Meta(extra_json_schema={"maxLength": limits.LINK_LENGTH})]
 
 
 class ScoreRecord(Struct, kw_only=True, omit_defaults=True):
     """Several models' probabilities for one event, and what really happened."""
 
-    ts: int | None = None
-    label: int
-    scores: dict[str, float | list[float] | None]
-    weight: float = 1.0
-    segment: str | None = None
+    ts: Time = None
+    label: Label
+    scores: Annotated[
+        dict[str, Score],
+        Meta(extra_json_schema={"minProperties": 1, "maxProperties": limits.MODELS}),
+    ]
+    weight: Weight = 1.0
+    segment: Segment = None
+
+
+class DocumentRecord(Struct, kw_only=True, omit_defaults=True):
+    """A document as it is sent. It has `text`, or `tokens` that are taken as they are."""
+
+    id: Link = None
+    ts: Time = None
+    text: str | None = None
+    tokens: list[str] | None = None
+    url: Link = None
 
 
 class Document(Struct, omit_defaults=True, gc=False):
-    """A text, or tokens that are taken as they are. `ts` is in epoch milliseconds."""
+    """A document as it is learned, with `ts` in epoch milliseconds. Encoded, it is a record."""
 
     text: str = ""
     ts: int | None = None

@@ -1,0 +1,117 @@
+"""Raw documents of any form, turned into checked `Document`s."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from msgspec import UNSET
+
+from tidemix.intake import times
+from tidemix.intake.columns import Refusals, not_found
+from tidemix.intake.objects import Field, Objects, field_names, within_limits
+from tidemix.intake.settings import DocumentFields
+from tidemix.transport.port import Batch
+from tidemix_protocol import limits, records
+from tidemix_protocol.batch import NO_TIME, Integers, Refusal
+from tidemix_protocol.records import Document
+
+
+class DocumentColumns(NamedTuple):
+    """A batch of documents, not yet checked. Each of `texts` is a column of parts to be joined."""
+
+    texts: list[list[Any]]
+    tokens: list[Any]
+    ids: list[Any]
+    urls: list[Any]
+    times: Integers | None = None
+
+
+class DocumentDecoder:
+    """A document's fate and values are what they would be if it came alone."""
+
+    def __init__(self, fields: DocumentFields, timezone: ZoneInfo) -> None:
+        self.fields, self._zone = fields, timezone
+        self._objects = Objects(
+            {
+                fields.id: Field(records.Link),
+                fields.ts: Field(records.Time, "time"),
+                **dict.fromkeys(fields.text, Field(str, default=UNSET)),
+                fields.tokens: Field(list[str]),
+                fields.url: Field(records.Link),
+            }
+        )
+
+    def decode(self, batch: Batch) -> tuple[list[Document], Integers, list[Refusal]]:
+        """The accepted documents, the row of each, and why each of the others is refused."""
+        count, refusals = len(batch.positions), Refusals()
+        columns = self._columns(batch, refusals)
+        moments = times.or_else(columns.times, batch.timestamps, count).tolist()
+        texts = ["\n".join(filter(None, parts)) for parts in zip(*columns.texts, strict=True)]
+        documents, rows = [], []
+        for row, (text, ts, id_, url, tokens) in enumerate(
+            zip(texts, moments, columns.ids, columns.urls, columns.tokens, strict=True)
+        ):
+            document = Document(text, None if ts == NO_TIME else ts, _name(id_), _name(url), tokens)
+            if reason := _past_limit(document):
+                refusals.add(row, "limit", reason)
+            if row not in refusals:
+                documents.append(document)
+                rows.append(row)
+        return documents, np.array(rows, np.int64), refusals.in_order()
+
+    def _columns(self, batch: Batch, refusals: Refusals) -> DocumentColumns:
+        values = within_limits(batch.values, refusals, json=batch.form == "json")
+        if batch.form == "json":
+            return self._from_json(values, refusals)
+        lines = [_text(value, row, refusals) for row, value in enumerate(values)]
+        nothing = [None] * len(lines)
+        if batch.form == "tokens":
+            return DocumentColumns([nothing], [line.split() for line in lines], nothing, nothing)
+        return DocumentColumns([lines], nothing, nothing, nothing)
+
+    def _from_json(self, values: Sequence[bytes], refusals: Refusals) -> DocumentColumns:
+        fields, objects = self.fields, self._objects
+        parsed, errors = objects.parse(values)
+        for row, error in errors.items():
+            refusals.add(row, *objects.explain(values[row], error))
+        texts = [objects.column(parsed, name) for name in fields.text]
+        tokens = objects.column(parsed, fields.tokens)
+        for row in [row for row, text in enumerate(texts[0]) if text is UNSET]:
+            if tokens[row] is None and row not in refusals and all(t[row] is UNSET for t in texts):
+                found = field_names(values[row])
+                refusals.add(
+                    row, "field", not_found(fields.text, found, "documents.text=NAME,NAME")
+                )
+        return DocumentColumns(
+            texts,
+            tokens,
+            objects.column(parsed, fields.id),
+            objects.column(parsed, fields.url),
+            times.from_values(objects.column(parsed, fields.ts), self._zone, refusals),
+        )
+
+
+def _text(value: bytes, row: int, refusals: Refusals) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError as error:
+        refusals.add(row, "syntax", f"byte {error.start + 1} is not UTF-8. Save the file as UTF-8.")
+        return ""
+
+
+def _name(value: object) -> str | None:
+    return None if value is None or value == "" else str(value)
+
+
+def _past_limit(document: Document) -> str | None:
+    words = document.tokens or ()
+    if not words and len(document.text) > 2 * limits.DOCUMENT_WORDS:
+        words = document.text.split(maxsplit=limits.DOCUMENT_WORDS)
+    if len(words) > limits.DOCUMENT_WORDS:
+        return f"the document has more words than the limit of {limits.DOCUMENT_WORDS:,}."
+    if document.tokens and max(map(len, document.tokens)) > limits.NAME_LENGTH:
+        return f"a token is longer than the limit of {limits.NAME_LENGTH} characters."
+    if len(document.id or "") > limits.LINK_LENGTH or len(document.url or "") > limits.LINK_LENGTH:
+        return f"the id or url is longer than the limit of {limits.LINK_LENGTH:,} characters."
+    return None

@@ -1,0 +1,59 @@
+"""Event times as users write them, turned into epoch milliseconds."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from tidemix.intake.columns import Refusals, floats
+from tidemix_protocol.batch import NO_TIME, Floats, Integers, quoted
+
+SECONDS_BELOW = 1e11
+# From the year 1000 to 9000, so that any zone and period around a time is still a date.
+EARLIEST, LATEST = -30_610_224_000_000, 221_845_392_000_000
+
+
+def from_numbers(numbers: Floats, refusals: Refusals, exact: Any = False) -> Integers:
+    """Seconds or milliseconds, by their size, except where `exact` says milliseconds."""
+    with np.errstate(all="ignore"):
+        seconds = (np.abs(numbers) < SECONDS_BELOW) & np.logical_not(exact)
+        times = np.rint(np.where(seconds, numbers * 1000, numbers))
+    for row in np.flatnonzero((times < EARLIEST) | (times > LATEST)).tolist():
+        reason = f"the time {numbers[row]:.17g} is out of range: give seconds or milliseconds."
+        refusals.add(row, "time", reason)
+    return np.where((times >= EARLIEST) & (times <= LATEST), times, NO_TIME).astype(np.int64)
+
+
+def from_values(values: Sequence[Any], zone: ZoneInfo, refusals: Refusals) -> Integers:
+    """Numbers, texts and None, in any mixture. `zone` is that of the texts that name none."""
+    if str not in set(map(type, values)):
+        return from_numbers(floats(values), refusals)
+    numbers, exact = list(values), np.zeros(len(values), bool)
+    for row, value in enumerate(values):
+        if type(value) is str:
+            try:
+                numbers[row], exact[row] = _parse(value.strip(), zone)
+            except (ValueError, OverflowError):
+                numbers[row] = None
+                reason = "is not ISO 8601 (2026-01-31T09:30:00Z), epoch seconds or milliseconds."
+                refusals.add(row, "time", f"the time {quoted(value)} {reason}")
+    return from_numbers(floats(numbers), refusals, exact)
+
+
+def _parse(text: str, zone: ZoneInfo) -> tuple[float | None, bool]:
+    if not text:
+        return None, False
+    if text.removeprefix("-").replace(".", "", 1).isdecimal():
+        return float(text), False
+    moment = datetime.fromisoformat(text.upper().replace("/", "-").replace(" UTC", "Z"))
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp() * 1000, True
+
+
+def or_else(times: Integers | None, fallback: Integers | None, count: int) -> Integers:
+    """Records without a time take their Kafka timestamp, if it has been set."""
+    times = np.full(count, NO_TIME) if times is None else times
+    if fallback is None:
+        return times
+    return np.where((times == NO_TIME) & (fallback >= 0) & (fallback <= LATEST), fallback, times)

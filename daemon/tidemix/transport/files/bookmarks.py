@@ -1,0 +1,136 @@
+"""Knowing a file by its content, so that nothing is learned twice under another name.
+
+A bookmark has a checksum of each of a file's first lines, which finds the file again, and a digest
+of all that was read, which proves that it has only grown since.
+"""
+
+import logging
+import zlib
+from collections.abc import Iterable
+
+import xxhash
+from msgspec import Struct
+
+from tidemix_protocol.errors import TidemixError
+
+log = logging.getLogger(__name__)
+
+# Files that agree on this many first lines are one file. More tell apart files that start alike;
+# fewer keep a bookmark small.
+OPENING_LINES = 256
+
+
+class Bookmark(Struct, frozen=True):
+    """How far a file has been dealt with."""
+
+    key: str
+    path: str
+    position: int = 1
+    size: int = 0
+    """The length of the content that has been read, which may reach past `position`."""
+    digest: str = xxhash.xxh3_128_hexdigest(b"")
+    opening: tuple[int, ...] = ()
+    seams: tuple[int, ...] = ()
+    """The offsets at which the file once ended without a line end. A record ends there."""
+
+
+class Recognizer:
+    """Watches a file's content go by, and finds the bookmark from which it goes on."""
+
+    def __init__(self, name: str, fresh: Bookmark, bookmarks: Iterable[Bookmark]) -> None:
+        self.bookmark = fresh
+        """The longest one that the file has matched."""
+        self._name, self._fresh = name, fresh
+        self.candidates = list(bookmarks)
+        """Those that the file agrees with so far, and has not reached the end of."""
+        self._namesakes = [mark for mark in self.candidates if mark.path == fresh.path != "-"]
+        self._digest = xxhash.xxh3_128()
+        self._size = 0
+        self._opening: tuple[int, ...] = ()
+        self._seams: tuple[int, ...] = ()
+        self._last_line: bytes | None = None
+        """If it has no line end."""
+
+    def watch(self, block: bytes) -> bytes:
+        """Take in the next block, and return it with a line end at each of its seams."""
+        if not block.endswith(b"\n"):
+            self._last_line = block
+        elif wanted := OPENING_LINES - len(self._opening):
+            self._opening += tuple(map(zlib.crc32, block.split(b"\n", wanted)[:-1]))
+            self.candidates = [c for c in self.candidates if _agree(c.opening, self._opening)]
+        start, seams = self._size, set()
+        for mark in sorted(self.candidates, key=lambda mark: (mark.size, mark.position)):
+            if mark.size > start + len(block) or self._matches(mark, block[: mark.size - start]):
+                seams |= {seam for seam in mark.seams if start < seam < start + len(block)}
+        self._digest.update(block)
+        self._size += len(block)
+        for seam in sorted(seams, reverse=True):
+            if block[seam - start] != ord("\n"):
+                block = block[: seam - start] + b"\n" + block[seam - start :]
+        self._seams += tuple(sorted(seams))
+        if not self.candidates:
+            self._compare_with_namesake()
+        return block
+
+    def read_before(self) -> int:
+        """The position before which no record can turn out to be new."""
+        certain = [
+            c for c in self.candidates if len(c.opening) == len(self._opening) == OPENING_LINES
+        ]
+        return max(mark.position for mark in [self.bookmark, *certain])
+
+    def finish(self) -> bool:
+        """At the end of the file: False if it is only the start of one that has been read."""
+        opening = self._opening
+        if self._last_line is not None and len(opening) < OPENING_LINES:
+            opening += (zlib.crc32(self._last_line),)
+        if self._size and any(c.opening[: len(opening)] == opening for c in self.candidates):
+            if self._size > self.bookmark.size:
+                log.warning(
+                    "%s is truncated, or an older copy: more of it has been read before. "
+                    "Nothing in it is learned again.",
+                    self._name,
+                )
+            return False
+        self.candidates = []
+        self._compare_with_namesake()
+        return True
+
+    def mark(self, position: int) -> Bookmark:
+        """A bookmark for all that has been watched."""
+        seams = self._seams if self._last_line is None else (*self._seams, self._size)
+        digest, key = self._digest.hexdigest(), self.bookmark.key
+        return Bookmark(key, self._fresh.path, position, self._size, digest, self._opening, seams)
+
+    def _matches(self, mark: Bookmark, remainder: bytes) -> bool:
+        self.candidates.remove(mark)
+        digest = self._digest.copy()
+        digest.update(remainder)
+        if digest.hexdigest() == mark.digest:
+            self.bookmark = max(mark, self.bookmark, key=lambda mark: mark.position)
+            return True
+        if len(mark.opening) == OPENING_LINES:
+            raise self._changed(mark)
+        return False
+
+    def _compare_with_namesake(self) -> None:
+        earlier = [mark for mark in self._namesakes if mark.size]
+        self._namesakes = []
+        if not earlier or self.bookmark.size:
+            return
+        for mark in earlier:
+            shared = len(set(mark.opening) & set(self._opening))
+            if shared > max(1, min(len(mark.opening), len(self._opening)) / 2):
+                raise self._changed(mark)
+        log.warning("%s has been replaced or truncated, so it is read from its start.", self._name)
+
+    def _changed(self, mark: Bookmark) -> TidemixError:
+        return TidemixError(
+            f"{self._name} has been read before, up to line {mark.position - 1}, and has changed "
+            "within those lines, so it is unclear which records are new. Put the new ones in a "
+            "file of their own, or learn it all again in a new store or after `tidemix reset`."
+        )
+
+
+def _agree(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    return one[: len(other)] == other[: len(one)]

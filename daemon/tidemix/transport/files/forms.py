@@ -1,0 +1,71 @@
+"""Telling a file's form from its name and first lines, and whether its last line is whole."""
+
+import re
+from pathlib import PurePath
+
+import msgspec
+
+from tidemix.transport.port import Form, Input
+from tidemix_protocol.errors import TidemixError
+
+_NAMED: dict[str, Form] = {".jsonl": "json", ".ndjson": "json", ".csv": "table", ".tsv": "table"}
+_OBJECT = re.compile(rb'\s*\{\s*["}]')
+_ONE_JSON_VALUE = re.compile(rb'\s*(\[\s*\{\s*"|\[\s*\n|\{\s*\n)')
+_SCORE_LINE = re.compile(rb"[ \t]*([-+]?[\d.]+|true|false)[ \t]+[-+.\d]", re.IGNORECASE)
+_HEADER = re.compile(rb'\s*("?[\w.]*"?[,;\t])+"?[\w.]+"?\n')
+_SEPARATOR = re.compile(rb"[,;|\t ]+")
+# A few bad records at the start of a file do not hide its form.
+_LINES_JUDGED = 10
+
+
+def tell_form(stream: Input, name: str, head: bytes) -> Form:
+    """`head` is the start of the file, with at least one line that is not blank."""
+    if b"\0" in head[:8] or head.startswith((b"\xff\xfe", b"PK\3\4", b"PAR1", b"BZh9", b"(\xb5/")):
+        raise TidemixError(
+            f"{name} is not UTF-8 text. Save it as UTF-8 JSON Lines, CSV or plain text, which may "
+            "be gzipped, or as a Parquet file, which may not be gzipped or piped."
+        )
+    if _ONE_JSON_VALUE.match(head):
+        raise TidemixError(
+            f"{name} is a JSON array or indented JSON, but tidemix reads one object to a line. "
+            "Convert it with jq -c '.[]' or jq -c ."
+        )
+    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
+    lines = head.lstrip().split(b"\n", _LINES_JUDGED)[:_LINES_JUDGED]
+    if _OBJECT.match(lines[0]):
+        return "json"
+    if suffix in _NAMED:
+        return _NAMED[suffix]
+    if 2 * sum(bool(_OBJECT.match(line)) for line in lines) >= len(list(filter(None, lines))):
+        return "json"
+    if stream == "scores":
+        if _SCORE_LINE.match(lines[0]):
+            return "text"
+        if not re.search(rb"[,;\t|]", lines[0]) and any(map(_SCORE_LINE.match, lines)):
+            return (
+                "text"
+                if re.search(rb"(?m)^[^\t]*\d,", head[:4096]) or b"\t" not in head
+                else "table"
+            )
+        return "table"
+    if lines[0].strip().isdigit():
+        return "tokens"
+    return "table" if suffix != ".txt" and _HEADER.match(head) else "text"
+
+
+def looks_cut(stream: Input, form: Form, line: bytes, previous: bytes) -> bool:
+    """Whether a last line, which has no line end, is only the start of a record."""
+    if form == "json":
+        try:
+            msgspec.json.decode(line, type=msgspec.Raw)
+        except (msgspec.DecodeError, RecursionError):
+            return line.lstrip().startswith(b"{") and not _ends_object(line)
+        return False
+    if stream == "scores" and form == "text":
+        fields, before = (len(_SEPARATOR.split(text.strip(b" \t,"))) for text in (line, previous))
+        return fields < before or line.endswith((b".", b"e", b"-"))
+    return False
+
+
+def _ends_object(line: bytes) -> bool:
+    return line.rstrip().endswith(b"}") and line.count(b"{") <= line.count(b"}")

@@ -1,0 +1,111 @@
+"""An input file of a run: the part of it that is new, and how far that has been dealt with."""
+
+import queue
+import threading
+import uuid
+from collections import deque
+from collections.abc import Generator, Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tidemix.transport.files.blocks import display_name, is_pipe, opened
+from tidemix.transport.files.bookmarks import Bookmark, Recognizer
+from tidemix.transport.files.reader import read_file, tail
+from tidemix.transport.port import Batch, Input, Source
+
+Step = tuple[Batch, Bookmark, Bookmark]
+"""A batch, the bookmark from which its file went on, and the bookmark after it."""
+
+
+class InputFile:
+    """Hands out the records that no bookmark covers. A pipe is read by a thread of its own."""
+
+    def __init__(self, stream: Input, path: str) -> None:
+        self.source, self.path = Source(stream, display_name(path)), path
+        self.pipe = is_pipe(path)
+        if not self.pipe:
+            with opened(path):
+                pass
+        self.total = None if self.pipe else Path(path).stat().st_size
+        self.done = 0
+        self.finished = False
+        self.origin: Bookmark | None = None
+        """Where this run went on from, once that is known."""
+        self.newest: Bookmark | None = None
+        """After the last batch that was handed out."""
+        self._marks: deque[Bookmark] = deque()
+        self._steps: Generator[Step, None, None] | None = None
+        self._arrived: queue.Queue[Step | Exception | None] = queue.Queue(maxsize=4)
+
+    @property
+    def started(self) -> bool:
+        return self._steps is not None
+
+    def start(self, bookmarks: Iterable[Bookmark]) -> None:
+        self._steps = self._read(list(bookmarks))
+        if self.pipe:
+            threading.Thread(target=self._pump, args=[self._steps], daemon=True).start()
+
+    def poll(self, wait: float) -> Batch | None:
+        assert self._steps is not None
+        try:
+            step = self._arrived.get(timeout=wait) if self.pipe else next(self._steps, None)
+        except queue.Empty:
+            return None
+        if isinstance(step, Exception):
+            raise step
+        if step is None:
+            self.finished, self.done = True, self.total or self.done
+            return None
+        batch, self.origin, self.newest = step
+        self._marks.append(self.newest)
+        return batch
+
+    def lag(self) -> int:
+        """About how many records are unread, judged by those so far."""
+        if self.finished or self.pipe:
+            return 0 if self.finished else self._arrived.qsize()
+        read = self.newest.position if self.newest else 0
+        return max(1, read * ((self.total or 0) - self.done) // max(self.done, 1))
+
+    def bookmark(self, position: int) -> Bookmark:
+        """The bookmark to store for a position among the records that have been handed out."""
+        while len(self._marks) > 1 and self._marks[0].position < position:
+            self._marks.popleft()
+        return replace(self._marks[0], position=position)
+
+    def close(self) -> None:
+        if self._steps and not self.pipe:
+            self._steps.close()
+
+    def _read(self, bookmarks: list[Bookmark]) -> Generator[Step, None, None]:
+        fresh = Bookmark(uuid.uuid4().hex, "-" if self.pipe else str(Path(self.path).resolve()))
+        recognizer = Recognizer(self.source.name, fresh, bookmarks)
+        held: list[Batch] = []  # until it is known whether they have been read before
+
+        def release() -> Generator[Step, None, None]:
+            origin = recognizer.bookmark
+            for batch in held:
+                if batch.end > origin.position:
+                    yield tail(batch, origin.position), origin, recognizer.mark(batch.end)
+            held.clear()
+
+        for batch in read_file(self.source.stream, self.path, self._advance, recognizer.watch):
+            if batch.end > recognizer.read_before():
+                held.append(batch)
+            if not recognizer.candidates:
+                yield from release()
+        if recognizer.finish():
+            yield from release()
+
+    def _advance(self, done: int) -> None:
+        self.done = done
+
+    def _pump(self, steps: Iterable[Step]) -> None:
+        try:
+            for step in steps:
+                self._arrived.put(step)
+            self._arrived.put(None)
+        except Exception as error:
+            self._arrived.put(error)

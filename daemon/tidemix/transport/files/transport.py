@@ -1,0 +1,161 @@
+"""One job's connection to a store and its input files."""
+
+import sqlite3
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from tidemix.transport.files.bookmarks import Bookmark
+from tidemix.transport.files.inputs import InputFile
+from tidemix.transport.files.reader import read_file
+from tidemix.transport.files.store import Store, sole_owner
+from tidemix.transport.port import Batch, Job, Output, Positions, Rejection, Source
+from tidemix_protocol import Rejected
+from tidemix_protocol.errors import TidemixError
+
+CONTROL = Source("control", "control", 0)
+_WAIT_SECONDS = 0.05
+
+
+class StoreTransport:
+    """Reads the files of one lane in turn, and the lanes side by side.
+
+    Scores have one lane. A document file has its own, unless it starts like an earlier one: it may
+    be a copy, and that can be told only once the earlier one has been read.
+    """
+
+    def __init__(self, path: Path, job: Job, files: list[InputFile]) -> None:
+        self._job, self._files = job, files
+        with ExitStack() as stack:
+            self._store = stack.enter_context(closing(Store(path, create=True)))
+            stack.enter_context(sole_owner(path, job))
+            self._resources = stack.pop_all()
+        self._lanes: list[list[InputFile]] = []
+        self._bookmarks: dict[str, Bookmark] = {}
+        self._next_command = 0
+        self._cleared: set[Source] = set()
+
+    def acquire(self) -> bool:
+        return True
+
+    def restore(self) -> bytes | None:
+        lanes: dict[object, list[InputFile]] = {}
+        for index, file in enumerate(self._files):
+            if file.started:
+                if file.pipe:
+                    raise TidemixError(f"{file.source} cannot be read again. Pipe it once more.")
+                file.close()
+                file = self._files[index] = InputFile(file.source.stream, file.path)
+            alone = self._job == "blend" or len(self._files) == 1
+            lanes.setdefault(None if alone else _beginning(file), []).append(file)
+        self._lanes, self._next_command, self._cleared = list(lanes.values()), 0, set()
+        stored = self._store.query("SELECT key, bookmark FROM bookmarks WHERE job = ?", self._job)
+        self._bookmarks = {key: msgspec.json.decode(mark, type=Bookmark) for key, mark in stored}
+        rows = self._store.query("SELECT state FROM states WHERE job = ?", self._job)
+        return rows[0][0] if rows else None
+
+    def poll(self, skip: Collection[Source] = ()) -> list[Batch]:
+        batches = self._commands()
+        current = [file for file in self._current() if file.source not in skip]
+        busy = batches or any(file.lag() for file in current)
+        for file in current:
+            if not file.started:
+                file.start(self._bookmarks.values())
+            if batch := file.poll(0 if busy else _WAIT_SECONDS):
+                batches.append(batch)
+            if file.finished and file.newest:
+                self._bookmarks[file.newest.key] = file.newest
+        return batches
+
+    def lag(self) -> Mapping[Source, int]:
+        current = self._current()
+        return {file.source: file.lag() for file in self._files if file.finished or file in current}
+
+    def exhausted(self) -> bool:
+        return not self._current() and not (self._job == "blend" and self._pending())
+
+    def commit(
+        self, outputs: Sequence[Output | Rejection], state: bytes | None, positions: Positions
+    ) -> None:
+        messages = [(o.stream, o.ts, o.value.decode()) for o in outputs if isinstance(o, Output)]
+        rejections = [output for output in outputs if isinstance(output, Rejection)]
+        with self._store.transaction() as db:
+            db.executemany("INSERT INTO messages (stream, ts, value) VALUES (?, ?, ?)", messages)
+            if state is not None:
+                db.execute("REPLACE INTO states VALUES (?, ?)", (self._job, state))
+            if CONTROL in positions:
+                db.execute("DELETE FROM commands WHERE id < ?", (positions[CONTROL],))
+            touched = {*positions, *(rejection.source for rejection in rejections)}
+            for file in self._files:
+                if file.source in touched:
+                    self._store_bookmark(db, file, positions.get(file.source))
+            keys = {file.source: file.origin.key for file in self._files if file.origin}
+            db.executemany(
+                "INSERT INTO rejected (job, input, position, value) VALUES (?, ?, ?, ?)",
+                ((self._job, keys.get(r.source), r.position, _message(r)) for r in rejections),
+            )
+        self._cleared |= touched
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+        self._resources.close()
+
+    def _current(self) -> list[InputFile]:
+        unfinished = ([file for file in lane if not file.finished] for lane in self._lanes)
+        return [lane[0] for lane in unfinished if lane]
+
+    def _pending(self) -> list[tuple[int, bytes]]:
+        sql = "SELECT id, value FROM commands WHERE id >= ? ORDER BY id"
+        return self._store.query(sql, self._next_command)
+
+    def _commands(self) -> list[Batch]:
+        if self._job != "blend" or not (rows := self._pending()):
+            return []
+        ids, values = zip(*rows, strict=True)
+        self._next_command = ids[-1] + 1
+        return [Batch(CONTROL, np.array(ids), self._next_command, values)]
+
+    def _store_bookmark(
+        self, db: sqlite3.Connection, file: InputFile, position: int | None
+    ) -> None:
+        if file.origin is None or file.newest is None:
+            return
+        key = file.origin.key
+        if file.source not in self._cleared:
+            # Records that are read again are judged again.
+            sql = "DELETE FROM rejected WHERE input = ? AND position >= ?"
+            db.execute(sql, (key, file.origin.position))
+        if position is None or position <= file.origin.position:
+            # Nothing is learned yet: keep just enough to find these rejections again.
+            verb, mark = (
+                "INSERT OR IGNORE",
+                Bookmark(key, file.newest.path, opening=file.newest.opening),
+            )
+        else:
+            verb, mark = "REPLACE", file.bookmark(position)
+        text = msgspec.json.encode(mark).decode()
+        db.execute(f"{verb} INTO bookmarks VALUES (?, ?, ?)", (key, self._job, text))
+
+
+def _beginning(file: InputFile) -> object:
+    """What copies of a file have in common, found without using up a pipe."""
+    if file.pipe:
+        return file.source
+    batches = read_file(file.source.stream, file.path)
+    return tuple(islice((value for batch in batches for value in batch.values), 1))
+
+
+def _message(rejection: Rejection) -> str:
+    message = Rejected(
+        generation=rejection.generation,
+        source=rejection.source.name.encode(errors="replace").decode(),
+        position=rejection.position,
+        reason=rejection.reason,
+        value=rejection.value.decode(errors="replace"),
+    )
+    return message.encode().decode()
