@@ -35,10 +35,8 @@ def test_a_split_counts_only_if_its_heirs_have_come_apart():
 
 
 def hourly(weight, held):
-    return [
-        snapshot(hour, ts=START + hour * HOUR, weights={"deep": weight(hour)}, held=hour in held)
-        for hour in range(48)
-    ]
+    weights = [{"deep": weight(hour), "other": 1 - weight(hour)} for hour in range(48)]
+    return [snapshot(h, ts=START + h * HOUR, weights=weights[h], held=h in held) for h in range(48)]
 
 
 def test_the_blend_is_credited_at_its_first_answer_and_a_needless_hold_is_shown():

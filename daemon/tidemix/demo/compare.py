@@ -126,4 +126,4 @@ def _themes(topic: Topic) -> list[str]:
 
 
 def _name(topic: Topic) -> str:
-    return " ".join(word for word, _ in topic.words[:2])
+    return "/".join(word for word, _ in topic.words[:2])

@@ -93,11 +93,10 @@ def make_news(seed: int, start_ms: int) -> Iterator[Document]:
         for event in EVENTS:
             if event.hour == hour:
                 stories = [story for story in stories if story not in event.before] + event.after
-        # Interest in each theme swells and ebbs, and the whole newsroom is quieter at night.
         interest = [
-            sum(math.exp(0.4 * math.sin(hour / 5 + phases[theme])) for theme in story)
-            for story in stories
+            sum(_interest(theme, hour, phases[theme]) for theme in story) for story in stories
         ]
+        # The newsroom is quieter at night.
         count = round(DOCUMENTS_AN_HOUR * (1 - 0.2 * math.cos(math.tau * hour / 24)))
         for number, offset in enumerate(sorted(random.sample(range(HOUR_MS), count))):
             story, aside = random.choices(stories, interest, k=2)
@@ -118,6 +117,12 @@ def theme_words() -> dict[str, set[str]]:
         theme: own.difference(*(words[other] for other in words if other != theme))
         for theme, own in words.items()
     }
+
+
+def _interest(theme: str, hour: int, phase: float) -> float:
+    """A theme starts at half strength, and then swells and ebbs."""
+    fresh = any(e.hour == hour and e.state == "new" and theme in e.after[0] for e in EVENTS)
+    return math.exp(0.4 * math.sin(hour / 5 + phase)) * (0.5 if fresh else 1.0)
 
 
 def _article(random: Random, story: Story, aside: Story) -> str:

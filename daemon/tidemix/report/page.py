@@ -19,6 +19,7 @@ SCRIPTS = (
     "dom",
     "format",
     "story",
+    "order",
     "layout",
     "labels",
     "river",
@@ -28,6 +29,7 @@ SCRIPTS = (
     "blend",
     "main",
 )
+STYLES = ("page", "river", "panel", "blend")
 
 
 def render(
@@ -44,7 +46,7 @@ def render(
 def render_history(history: History, live: bool = False) -> str:
     """The page for a history. A live page asks its own address for newer data now and then."""
     script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
-    style = _asset("page.css")
+    style = "\n".join(_asset(f"{name}.css") for name in STYLES)
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     return environment.from_string(_asset("page.html")).render(
         data=htmlsafe_json_dumps(history.data(), lambda data: orjson.dumps(data).decode()),

@@ -7,7 +7,10 @@ let trace = null;
 // The version that the reader has picked, or null to stay with the newest.
 let pickedVersion = null;
 
-const modelLook = (model) => ({ "--hue": HUES[model % HUES.length], "--dash": DASHES[model % DASHES.length] });
+const modelLook = (model) => ({
+  "--hue": HUES[model % HUES.length],
+  "--dash": DASHES[model % DASHES.length],
+});
 const stretchName = (pinned) => (pinned === null ? "held" : `pinned to v${pinned}`);
 
 /** Snapshots lie along event time, or along the count of records if they have no spread in time. */
@@ -22,12 +25,17 @@ function showBlend(data) {
   for (const point of points) point.at = reached = Math.max(reached, along(point));
   trace = { ...data, timed, along, low: points[0].at, high: reached };
   byId("snapshot").max = points.length - 1;
-  fill(byId("blend-summary"), [
-    count(points.at(-1).records, "record"),
-    count(data.models.length, "model"),
-    count(data.snapshots, "snapshot"),
-    timed && `${asMoment(trace.low)} to ${asMoment(trace.high)} UTC`,
-  ].filter(Boolean).join(" · "));
+  fill(
+    byId("blend-summary"),
+    [
+      count(points.at(-1).records, "record"),
+      count(data.models.length, "model"),
+      count(data.snapshots, "snapshot"),
+      timed && `${asMoment(trace.low)} to ${asMoment(trace.high)} UTC`,
+    ]
+      .filter(Boolean)
+      .join(" · "),
+  );
   drawBlend();
 }
 
@@ -39,17 +47,34 @@ function chartFrame(element, low, high, format) {
   const x = (at) => MARGIN.left + clamp(part(at), 0, 1) * (right - MARGIN.left);
   const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - MARGIN.top);
   const ticks = (trace.timed ? timeTicks : countTicks)(trace.low, trace.high, width / 110);
-  const plot = { x: MARGIN.left, y: MARGIN.top, width: right - MARGIN.left, height: bottom - MARGIN.top };
-  const draw = (marks, labels) => fill(element,
-    roundTicks(low, high, 5).map((value) => svg("g", { class: "grid" },
-      svg("path", { d: `M${MARGIN.left} ${y(value)}H${right}` }),
-      svg("text", { x: MARGIN.left - 7, y: y(value) }, format(value)))),
-    // A nested <svg> cuts off what leaves the plot.
-    svg("svg", { ...plot, viewBox: Object.values(plot).join(" ") }, marks),
-    drawStretches(x, plot),
-    endLabels(labels, right + 7, bottom),
-    drawAxis(ticks.map(({ at, label }) => ({ x: x(at), label })), bottom, width),
-    svg("path", { class: "cursor", d: `M0 ${MARGIN.top}V${bottom}` }));
+  const plot = {
+    x: MARGIN.left,
+    y: MARGIN.top,
+    width: right - MARGIN.left,
+    height: bottom - MARGIN.top,
+  };
+  const draw = (marks, labels) =>
+    fill(
+      element,
+      roundTicks(low, high, 5).map((value) =>
+        svg(
+          "g",
+          { class: "grid" },
+          svg("path", { d: `M${MARGIN.left} ${y(value)}H${right}` }),
+          svg("text", { x: MARGIN.left - 7, y: y(value) }, format(value)),
+        ),
+      ),
+      // A nested <svg> cuts off what leaves the plot.
+      svg("svg", { ...plot, viewBox: Object.values(plot).join(" ") }, marks),
+      drawStretches(x, plot),
+      endLabels(labels, right + 7, bottom),
+      drawAxis(
+        ticks.map(({ at, label }) => ({ x: x(at), label })),
+        bottom,
+        width,
+      ),
+      svg("path", { class: "cursor", d: `M0 ${MARGIN.top}V${bottom}` }),
+    );
   return { x, y, draw };
 }
 
@@ -60,9 +85,12 @@ function drawStretches(x, plot) {
     const left = Math.min(x(trace.along(from)), plot.x + plot.width - width);
     const labelled = left >= taken;
     if (labelled) taken = left + textWidth(stretchName(pinned), 11) + 8;
-    return svg("g", { class: `stretch ${pinned === null ? "held" : "pinned"}` },
+    return svg(
+      "g",
+      { class: `stretch ${pinned === null ? "held" : "pinned"}` },
       svg("rect", { ...plot, x: left, width }),
-      labelled && svg("text", { x: left, y: plot.y - 5 }, stretchName(pinned)));
+      labelled && svg("text", { x: left, y: plot.y - 5 }, stretchName(pinned)),
+    );
   });
 }
 
@@ -79,7 +107,12 @@ function endLabels(labels, x, bottom) {
 /** A snapshot is served until the next, so the weights are drawn as steps. */
 function drawWeights() {
   const { points, models } = trace;
-  const { x, y, draw } = chartFrame(byId("weights"), 0, 1, (value) => `${Math.round(100 * value)}%`);
+  const { x, y, draw } = chartFrame(
+    byId("weights"),
+    0,
+    1,
+    (value) => `${Math.round(100 * value)}%`,
+  );
   const levels = points.map(() => 1);
   const labels = [];
   const areas = models.map((name, model) => {
@@ -91,7 +124,10 @@ function drawWeights() {
     const d = `M${MARGIN.left - 2} ${y(0)}${steps.join("")}H${x(trace.high) + 2}V${y(0) + 2}Z`;
     return svg("path", { class: "area", ...modelLook(model), d });
   });
-  draw(areas, labels.sort((a, b) => b.weight - a.weight));
+  draw(
+    areas,
+    labels.sort((a, b) => b.weight - a.weight),
+  );
   return x;
 }
 
@@ -101,25 +137,39 @@ function drawLosses() {
   const series = [
     { name: "blend", values: points.map((point) => point.blend), look: { class: "blend" } },
     { name: "uniform", values: points.map((point) => point.uniform), look: { class: "uniform" } },
-    ...models.map((name, model) =>
-      ({ name, values: points.map((point) => point.losses[model]), look: modelLook(model) })),
+    ...models.map((name, model) => ({
+      name,
+      values: points.map((point) => point.losses[model]),
+      look: modelLook(model),
+    })),
   ];
   const quantile = (values, part) => {
     const known = values.filter((value) => value !== null).sort((a, b) => a - b);
-    return known[Math.floor(part * (known.length - 1))] ?? null;
+    return known[Math.round(part * (known.length - 1))] ?? null;
   };
   const low = quantile(series[0].values, 0.01) ?? 0;
-  const typical = quantile(series.map(({ values }) => quantile(values, 0.9)), 0.8);
+  const typical = quantile(
+    series.map(({ values }) => quantile(values, 0.9)),
+    0.8,
+  );
   const high = Math.max(quantile(series[0].values, 0.98), typical);
   const slack = 0.12 * (high - low) || 0.05;
   const { x, y, draw } = chartFrame(byId("losses"), Math.max(0, low - slack), high + slack, String);
   const lines = series.map(({ values, look }) => {
     const steps = values.map((value, i) =>
-      value === null ? "" : `${(values[i - 1] ?? null) === null ? "M" : "L"}${x(points[i].at)} ${y(value)}h0`);
+      value === null
+        ? ""
+        : `${(values[i - 1] ?? null) === null ? "M" : "L"}${x(points[i].at)} ${y(value)}h0`,
+    );
     return svg("g", look, svg("path", { class: "line", d: steps.join("") }));
   });
-  const labels = series.filter(({ values }) => values.at(-1) !== null).map(({ name, values, look }) =>
-    ({ name, y: y(values.at(-1)), look: { ...look, class: `end ${look.class ?? ""}` } }));
+  const labels = series
+    .filter(({ values }) => values.at(-1) !== null)
+    .map(({ name, values, look }) => ({
+      name,
+      y: y(values.at(-1)),
+      look: { ...look, class: `end ${look.class ?? ""}` },
+    }));
   draw(lines.reverse(), labels);
 }
 
@@ -141,25 +191,46 @@ function drawReadout() {
   const loss = (value) => value?.toPrecision(4) ?? "–";
   const swatched = (model) => html("span", { class: "model", ...modelLook(model) }, models[model]);
   const guarded = (point.held || point.pinned !== null) && stretchName(point.pinned);
-  refill(byId("readout"),
+  refill(
+    byId("readout"),
     html("h3", {}, `Version ${point.version} `, guarded && html("mark", {}, guarded)),
     note(count(point.records, "record"), point.ts !== null && ` · ${asMoment(point.ts)}`),
-    table(["Model", "Weight", "Log loss"], [
-      ...models.map((_, m) => [swatched(m), weight(point.weights[m]), loss(point.losses[m])]),
-      ["uniform", "", loss(point.uniform)],
-      [html("b", {}, "blend"), "", html("b", {}, loss(point.blend))],
-    ]),
+    table(
+      ["Model", "Weight", "Log loss"],
+      [
+        ...models.map((_, m) => [swatched(m), weight(point.weights[m]), loss(point.losses[m])]),
+        ["uniform", "", loss(point.uniform)],
+        [html("b", {}, "blend"), "", html("b", {}, loss(point.blend))],
+      ],
+    ),
     segments.length > 0 && [
       html("h4", {}, "Newest weights by segment"),
-      table(["Segment", ...models], segments.map(([name, weights]) => [name, ...weights.map(weight)])),
-    ]);
+      table(
+        ["Segment", ...models],
+        segments.map(([name, weights]) => [name, ...weights.map(weight)]),
+      ),
+    ],
+  );
 }
 
 function table(headings, rows) {
-  return html("table", {},
-    html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading))),
+  return html(
+    "table",
+    {},
+    html(
+      "tr",
+      {},
+      headings.map((heading) => html("th", { scope: "col" }, heading)),
+    ),
     rows.map(([name, ...cells]) =>
-      html("tr", {}, html("th", { scope: "row" }, name), cells.map((cell) => html("td", {}, cell)))));
+      html(
+        "tr",
+        {},
+        html("th", { scope: "row" }, name),
+        cells.map((cell) => html("td", {}, cell)),
+      ),
+    ),
+  );
 }
 
 function setUpBlend() {

@@ -77,7 +77,8 @@ function showTooltip(event, ...lines) {
 function pickGeneration(select, generations) {
   const picked = generations.find((each) => `${each.generation}` === select.dataset.picked);
   const chosen = picked ?? generations.at(-1);
-  const option = ({ generation }) => html("option", { value: generation }, `Generation ${generation}`);
+  const option = ({ generation }) =>
+    html("option", { value: generation }, `Generation ${generation}`);
   fill(select, generations.map(option)).value = chosen?.generation;
   select.hidden = generations.length < 2;
   return chosen;

@@ -4,26 +4,39 @@ const EVENTS_AT_ONCE = 200;
 let eventsListed = EVENTS_AT_ONCE;
 
 function eventRow(story, event, choose) {
-  const { kind, period, before, after, topic } = event;
+  const {
+    kind,
+    period,
+    before,
+    after,
+    topics: [topic],
+  } = event;
   const names = (topics) =>
-    topics.map((each, i) => [i > 0 && " and ", html("b", { "--hue": each.hue }, each.name(period))]);
+    topics.map((each, i) => [i > 0 && " and ", html("b", each.look, each.name(period))]);
   const attributes = { "data-key": `${kind}-${topic.id}`, onclick: () => choose(topic, period) };
-  return html("li", {},
-    html("button", attributes,
+  return html(
+    "li",
+    {},
+    html(
+      "button",
+      attributes,
       html("span", { class: "when" }, story.when(period)),
       html("span", { class: "kind" }, icon(kind), KINDS[kind].verb),
       html("span", {}, names(before), before.length > 0 && after.length > 0 && " → ", names(after)),
-      probably(story, period, event.since)));
+      probably(story, period, event.since),
+    ),
+  );
 }
 
 function drawEventList(state, choose) {
-  const { story, view, lit } = state;
+  const { story } = state;
   const wanted = byId("events-kind").value;
-  const events = story.events.filter(({ kind, period, before, after }) =>
-    (!wanted || kind === wanted) && period >= view.from && period < view.to &&
-    (!lit || [...before, ...after].some((topic) => lit.has(topic))));
+  const events = state.events.filter(({ kind }) => !wanted || kind === wanted);
   const all = count(story.events.length, "event");
-  fill(byId("events-title"), events.length < story.events.length ? `${number(events.length)} of ${all}` : all);
+  fill(
+    byId("events-title"),
+    events.length < story.events.length ? `${number(events.length)} of ${all}` : all,
+  );
 
   function showMore() {
     const next = eventsListed;
@@ -31,8 +44,10 @@ function drawEventList(state, choose) {
     drawEventList(state, choose);
     byId("events").children[next].firstChild.focus();
   }
-  refill(byId("events"),
+  refill(
+    byId("events"),
     events.slice(0, eventsListed).map((event) => eventRow(story, event, choose)),
     events.length > eventsListed &&
-      html("li", {}, html("button", { "data-key": "more", onclick: showMore }, "Show more")));
+      html("li", {}, html("button", { "data-key": "more", onclick: showMore }, "Show more")),
+  );
 }

@@ -35,7 +35,9 @@ function roundTicks(low, high, most) {
 }
 
 const countTicks = (low, high, most) =>
-  roundTicks(low, high, most).filter(Number.isInteger).map((at) => ({ at, label: number(at) }));
+  roundTicks(low, high, most)
+    .filter(Number.isInteger)
+    .map((at) => ({ at, label: number(at) }));
 
 /** At most about `most` round times from `low` to `high`, none closer together than `finest`. */
 function timeTicks(low, high, most, finest = 0) {
@@ -63,8 +65,11 @@ function drawAxis(ticks, y, width) {
     const centre = clamp(x, half, width - half);
     if (centre - half < taken) return null;
     taken = centre + half + 14;
-    return svg("g", { class: "tick" },
+    return svg(
+      "g",
+      { class: "tick" },
       svg("path", { d: `M${x} ${y}v4` }),
-      svg("text", { x: centre, y: y + 16 }, label));
+      svg("text", { x: centre, y: y + 16 }, label),
+    );
   });
 }

@@ -6,7 +6,9 @@ const CHARTED_WORDS = 12;
 
 function topicButton(topic, period, choose, ...details) {
   const attributes = {
-    class: "topic", "data-key": `topic-${topic.id}`, "--hue": topic.hue,
+    class: "topic",
+    "data-key": `topic-${topic.id}`,
+    ...topic.look,
     onclick: () => choose(topic, period),
   };
   return html("button", attributes, html("span", { class: "words" }, topic.name(period)), details);
@@ -14,7 +16,11 @@ function topicButton(topic, period, choose, ...details) {
 
 function shortList(items, most, draw) {
   return [
-    html("ul", {}, items.slice(0, most).map((item) => html("li", {}, draw(item)))),
+    html(
+      "ul",
+      {},
+      items.slice(0, most).map((item) => html("li", {}, draw(item))),
+    ),
     items.length > most && note(`and ${number(items.length - most)} more`),
   ];
 }
@@ -27,9 +33,13 @@ function periodPanel(story, period, choose) {
     note(`${count(live.length, "topic")} in ${count(story.periods[period].documents, "document")}`),
     shortList(live, MOST_LISTED, (topic) => {
       const share = topic.shareAt(period);
-      return topicButton(topic, period, choose,
+      return topicButton(
+        topic,
+        period,
+        choose,
         html("span", { class: "figure" }, percent(share)),
-        html("span", { class: "bar", "--part": share / live[0].shareAt(period) || 0 }));
+        html("span", { class: "bar", "--part": share / live[0].shareAt(period) || 0 }),
+      );
     }),
   ];
 }
@@ -39,8 +49,13 @@ function searchPanel(story, matches, choose) {
     html("h3", {}, `${count(matches.length, "topic")} found`),
     !matches.length && note("Only the top words of each topic are searched."),
     shortList(matches, MOST_LISTED, ({ topic, word, period }) =>
-      topicButton(topic, period, choose,
-        html("span", { class: "note" }, html("mark", {}, word), ` from ${story.when(period)}`))),
+      topicButton(
+        topic,
+        period,
+        choose,
+        html("span", { class: "note" }, html("mark", {}, word), ` from ${story.when(period)}`),
+      ),
+    ),
   ];
 }
 
@@ -48,19 +63,34 @@ function topicPanel(story, topic, cursor, choose) {
   const period = clamp(cursor, topic.first, topic.end - 1);
   const relatives = (title, link) => {
     const topics = topic.relatives(link);
-    return topics.length > 0 && [
-      html("h4", {}, title),
-      shortList(topics, MOST_RELATIVES, (each) =>
-        topicButton(each, each.peak, choose,
-          html("span", { class: "note" }, `#${each.id}, ${story.when(each.first)} to ${story.when(each.end - 1)}`))),
-    ];
+    return (
+      topics.length > 0 && [
+        html("h4", {}, title),
+        shortList(topics, MOST_RELATIVES, (each) =>
+          topicButton(
+            each,
+            each.peak,
+            choose,
+            html(
+              "span",
+              { class: "note" },
+              `#${each.id}, ${story.when(each.first)} to ${story.when(each.end - 1)}`,
+            ),
+          ),
+        ),
+      ]
+    );
   };
   const frame = topic.frameAt(period);
   return [
     html("button", { class: "back", "data-key": "back", onclick: () => choose(null) }, "← Back"),
-    html("h3", { class: "title", "--hue": topic.hue }, topic.name(period)),
+    html("h3", { class: "title", ...topic.look }, topic.name(period)),
     note(`Topic #${topic.id} · ${percent(topic.shareAt(period))} at ${story.when(period)}`),
-    html("dl", {}, lifeFacts(story, topic).map(([term, fact]) => [html("dt", {}, term), html("dd", {}, fact)])),
+    html(
+      "dl",
+      {},
+      lifeFacts(story, topic).map(([term, fact]) => [html("dt", {}, term), html("dd", {}, fact)]),
+    ),
     relatives("Ancestors", "parents"),
     relatives("Heirs", "children"),
     html("h4", {}, "Words over time"),
@@ -79,8 +109,10 @@ function lifeFacts(story, topic) {
   return [
     [origins[topic.state], dated(topic.first, topic.since)],
     ["Peak", `${percent(topic.shareAt(topic.peak))} at ${story.when(topic.peak)}`],
-    heir ? [heir.state === "split" ? "Split" : "Merged", dated(heir.first, heir.since)]
-      : topic.death ? ["Ended", dated(topic.end, topic.death.since)]
+    heir
+      ? [heir.state === "split" ? "Split" : "Merged", dated(heir.first, heir.since)]
+      : topic.death
+        ? ["Ended", dated(topic.end, topic.death.since)]
         : ["Last shown", story.when(topic.end - 1)],
   ];
 }
@@ -100,7 +132,10 @@ function wordChart(story, topic, period) {
     peaks.set(word, Math.max(peaks.get(word) ?? 0, weight));
   }
   const strongest = [...peaks.keys()].sort((a, b) => peaks.get(b) - peaks.get(a));
-  const current = topic.frameAt(period).words.slice(0, CHARTED_WORDS * 0.7).map(([word]) => word);
+  const current = topic
+    .frameAt(period)
+    .words.slice(0, CHARTED_WORDS * 0.7)
+    .map(([word]) => word);
   const words = [...new Set([...current, ...strongest])].slice(0, CHARTED_WORDS);
   const x = (at) => (100 * (at - first)) / (end - first);
   const row = (word) => {
@@ -110,20 +145,38 @@ function wordChart(story, topic, period) {
     });
     return [
       html("span", { title: word }, word),
-      svg("svg", { viewBox: "0 0 100 1", preserveAspectRatio: "none", "aria-hidden": true },
+      svg(
+        "svg",
+        { viewBox: "0 0 100 1", preserveAspectRatio: "none", "aria-hidden": true },
         svg("path", { d: `M0 1${steps.join("")}V1Z` }),
-        svg("path", { class: "cursor", d: `M${x(period + 0.5)} 0v1` })),
+        svg("path", { class: "cursor", d: `M${x(period + 0.5)} 0v1` }),
+      ),
     ];
   };
-  return html("div", { class: "word-chart", "--hue": topic.hue },
+  return html(
+    "div",
+    { class: "word-chart", ...topic.look },
     words.map(row),
-    html("p", { class: "note" }, [first, end - 1].map((at) => html("span", {}, story.when(at)))));
+    html(
+      "p",
+      { class: "note" },
+      [first, end - 1].map((at) => html("span", {}, story.when(at))),
+    ),
+  );
 }
 
 function example([id, snippet, url], index) {
   const text = snippet || id || url || "A document with no id";
-  const link = { href: url, target: "_blank", rel: "noopener noreferrer", "data-key": `link-${index}` };
-  return html("li", { dir: "auto" },
+  const link = {
+    href: url,
+    target: "_blank",
+    rel: "noopener noreferrer",
+    "data-key": `link-${index}`,
+  };
+  return html(
+    "li",
+    { dir: "auto" },
     /^https?:\/\//i.test(url ?? "") ? html("a", link, text) : text,
-    snippet && id && html("span", { class: "note" }, ` ${id}`));
+    snippet && id && html("span", { class: "note" }, ` ${id}`),
+  );
 }

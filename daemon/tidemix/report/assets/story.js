@@ -1,6 +1,5 @@
 // One generation's topics as linked objects, with the events between them. Nothing is drawn here.
 
-const HUES = [245, 55, 160, 345, 95, 295, 200, 25, 130, 270, 75, 180, 320];
 const fold = (text) => text.normalize("NFKC").toLowerCase();
 
 class Topic {
@@ -14,8 +13,7 @@ class Topic {
     this.end = this.first + this.shares.length;
     this.frames = data.frames.map((frame) => ({ ...frame, period: frame.period - forgotten }));
     this.firstSeen = data.firstSeen.map(([word, period]) => ({ word, period: period - forgotten }));
-    this.peak = this.peakWithin(this.first, this.end);
-    this.mass = sum(this.shares);
+    this.peak = this.first + this.shares.indexOf(greatest(this.shares));
     this.parents = [];
     this.children = [];
   }
@@ -26,12 +24,6 @@ class Topic {
 
   shareAt(period) {
     return this.shares[period - this.first] ?? 0;
-  }
-
-  peakWithin(from, to) {
-    const periods = range(Math.max(from, this.first), Math.min(to, this.end));
-    const higher = (best, period) => (this.shareAt(period) > this.shareAt(best) ? period : best);
-    return periods.reduce(higher, periods[0] ?? this.first);
   }
 
   /** The words and examples as last recorded by `period`. A long life keeps only some periods'. */
@@ -57,31 +49,35 @@ class Story {
     this.generation = data.generation;
     this.forgotten = data.forgotten;
     this.timed = data.clock === "time";
-    this.periods = data.periods.map(([start, end, documents]) => ({ start, end, documents }));
+    this.periods = data.periods.map(([start, end, documents]) => ({
+      start,
+      end,
+      documents,
+      share: 0,
+    }));
     // A day is an hour longer or shorter where the clocks change.
-    const wholeDays = ({ start, end }) => end - start > HOUR && (end - start + HOUR) % DAY <= 2 * HOUR;
+    const wholeDays = ({ start, end }) =>
+      end - start > HOUR && (end - start + HOUR) % DAY <= 2 * HOUR;
     this.daily = this.timed && this.periods.every(wholeDays);
     this.topics = data.topics.map((topic) => new Topic(topic, data));
     this.byId = new Map(this.topics.map((topic) => [topic.id, topic]));
-    data.topics.forEach(({ id, parents }) => this.link(this.byId.get(id), parents));
+    for (const { id, parents } of data.topics) {
+      const topic = this.byId.get(id);
+      topic.parents = parents
+        .filter((each) => each !== id)
+        .flatMap((each) => this.byId.get(each) ?? []);
+      topic.parents.forEach((parent) => parent.children.push(topic));
+      topic.shares.forEach((share, age) => (this.periods[topic.first + age].share += share));
+    }
     this.events = this.topics.flatMap((topic) => this.eventsOf(topic));
     this.events.sort((a, b) => a.period - b.period);
-  }
-
-  /** Heirs take after their parents in colour, so that a family can be seen at a glance. */
-  link(topic, parentIds) {
-    topic.parents = parentIds.map((id) => this.byId.get(id)).filter((p) => p && p !== topic);
-    topic.parents.forEach((parent) => parent.children.push(topic));
-    const [main] = topic.parents.toSorted((a, b) => b.shares.at(-1) - a.shares.at(-1));
-    const turn = topic.state === "split" ? (main?.children.length % 2 ? -28 : 28) : 0;
-    topic.hue = main ? main.hue + turn : HUES[topic.id % HUES.length];
   }
 
   eventsOf(topic) {
     const { state, first, since, parents, death } = topic;
     const events = [];
     const add = (kind, period, began, before, after) =>
-      events.push({ kind, period, since: began, before, after, topic: after[0] ?? before[0] });
+      events.push({ kind, period, since: began, before, after, topics: [...after, ...before] });
     // The topics that a history opens with were there before it.
     if (state === "new" && first > this.topics[0].first) add("new", first, since, [], [topic]);
     if (state === "merge" && parents.length) add("merge", first, since, parents, [topic]);
@@ -115,9 +111,12 @@ class Story {
   search(query) {
     const topic = this.byId.get(Number(query.match(/^#(\d+)$/)?.[1]));
     if (topic) return [{ topic, word: `#${topic.id}`, period: topic.first }];
-    const terms = fold(query).split(/[\s,·，、]+/).filter(Boolean);
+    const terms = fold(query)
+      .split(/[\s,·，、]+/)
+      .filter(Boolean);
     // Chinese is searched anywhere in a word; elsewhere "oil" should not find "soil".
-    const holds = (word, term) => (/\p{sc=Han}/u.test(term) ? word.includes(term) : word.startsWith(term));
+    const holds = (word, term) =>
+      /\p{sc=Han}/u.test(term) ? word.includes(term) : word.startsWith(term);
     const matches = this.topics.flatMap((each) => {
       each.folded ??= each.firstSeen.map(({ word }) => fold(word));
       const places = terms.map((term) => {

@@ -3,8 +3,16 @@
 const FEWEST_PERIODS = 4;
 const PLAY_SECONDS = 15;
 
-// `view` is the periods from `from` up to `to`. `lit` is the topics that stand out, or null for all.
-const place = { story: null, order: [], view: null, cursor: 0, selected: null, matches: null, lit: null };
+const place = {
+  story: null,
+  order: [], // its topics, from the top of the river to the bottom
+  view: null, // the periods on show, `from` up to `to`
+  cursor: 0, // the chosen period
+  selected: null, // the chosen topic
+  matches: null, // the results of the search, if there is one
+  lit: null, // the topics that stand out, if only some do
+  events: [], // those of the lit topics in view
+};
 let layout = null;
 let player = null;
 
@@ -26,14 +34,21 @@ function showTopics(data) {
     Object.assign(place, { view: { from: 0, to: last + 1 }, cursor: last, selected: null });
   }
   Object.assign(place, { story, order: stackingOrder(story.topics) });
+  paint(story, place.order);
   byId("time").max = last;
-  fill(byId("topics-summary"), [
-    count(sum(story.periods.map((period) => period.documents)), "document"),
-    count(story.periods.length, "period"),
-    count(story.topics.length, "topic"),
-    `${story.when(0)} to ${story.when(last)}${story.timed && !story.daily ? " UTC" : ""}`,
-    story.forgotten && `${count(story.forgotten, "earlier period")} left out: see tidemix report --to`,
-  ].filter(Boolean).join(" · "));
+  fill(
+    byId("topics-summary"),
+    [
+      count(sum(story.periods.map((period) => period.documents)), "document"),
+      count(story.periods.length, "period"),
+      count(story.topics.length, "topic"),
+      `${story.when(0)} to ${story.when(last)}${story.timed && !story.daily ? " UTC" : ""}`,
+      story.forgotten &&
+        `${count(story.forgotten, "earlier period")} left out: see tidemix report --to`,
+    ]
+      .filter(Boolean)
+      .join(" · "),
+  );
   drawTopics();
 }
 
@@ -41,9 +56,19 @@ function drawTopics() {
   const { story, selected, view } = place;
   const query = byId("search").value.trim();
   place.matches = query ? story.search(query) : null;
-  const family = selected && [selected, selected.relatives("parents"), selected.relatives("children")];
+  const family = selected && [
+    selected,
+    selected.relatives("parents"),
+    selected.relatives("children"),
+  ];
   const standing = family?.flat() ?? place.matches?.map(({ topic }) => topic);
   place.lit = standing ? new Set(standing) : null;
+  place.events = story.events.filter(
+    ({ period, topics }) =>
+      period >= view.from &&
+      period < view.to &&
+      topics.some((topic) => place.lit?.has(topic) ?? true),
+  );
   layout = drawRiver(place);
   drawOverview(story, view);
   drawEventList(place, choose);
@@ -55,10 +80,14 @@ function drawPeriod() {
   drawCursor(layout, cursor);
   byId("time").value = cursor;
   byId("time").ariaValueText = byId("now").textContent = story.when(cursor);
-  refill(byId("panel"),
-    selected ? topicPanel(story, selected, cursor, choose)
-      : matches ? searchPanel(story, matches, choose)
-        : periodPanel(story, cursor, choose));
+  refill(
+    byId("panel"),
+    selected
+      ? topicPanel(story, selected, cursor, choose)
+      : matches
+        ? searchPanel(story, matches, choose)
+        : periodPanel(story, cursor, choose),
+  );
 }
 
 function zoomTo(from, length) {
@@ -120,10 +149,7 @@ function togglePlay() {
 }
 
 function listenToPointer(river) {
-  const periodAt = (x) => {
-    const { from, to } = place.view;
-    return clamp(Math.floor(from + (x / layout.box.width) * (to - from)), from, to - 1);
-  };
+  const periodAt = (x) => layout.periodAt(x);
   const topicAt = ({ target }) =>
     place.story.byId.get(Number(target.closest("[data-topic]")?.dataset.topic)) ?? null;
   let press = null;
@@ -142,9 +168,11 @@ function listenToPointer(river) {
     }
     if (press || !topic) return showTooltip(event);
     const period = clamp(periodAt(pointerX(event, river)), topic.first, topic.end - 1);
-    return showTooltip(event,
+    return showTooltip(
+      event,
       html("b", {}, topic.name(period, 6)),
-      note(`#${topic.id} · ${percent(topic.shareAt(period))} at ${place.story.when(period)}`));
+      note(`#${topic.id} · ${percent(topic.shareAt(period))} at ${place.story.when(period)}`),
+    );
   };
   river.onpointerup = (event) => {
     if (!press) return;
@@ -180,7 +208,10 @@ function listenToKeys(river) {
 }
 
 function setUpTopics() {
-  fill(byId("legend"), Object.entries(KINDS).map(([kind, { verb }]) => html("li", {}, icon(kind), verb)));
+  fill(
+    byId("legend"),
+    Object.entries(KINDS).map(([kind, { verb }]) => html("li", {}, icon(kind), verb)),
+  );
   byId("play").onclick = togglePlay;
   byId("time").oninput = (event) => goTo(event.target.valueAsNumber);
   byId("zoom-in").onclick = () => zoomBy(0.5);
