@@ -56,7 +56,7 @@ function chartFrame(element, low, high, format) {
   const draw = (marks, labels) =>
     fill(
       element,
-      roundTicks(low, high, 5).map((value) =>
+      roundTicks(low, high, 7).map((value) =>
         svg(
           "g",
           { class: "grid" },

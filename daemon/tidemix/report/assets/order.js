@@ -1,6 +1,6 @@
 // Which band lies where across the river, and in what colour.
 
-const HUES = [245, 55, 160, 345, 95, 295, 200, 25, 130, 270, 75, 180, 320];
+const HUES = [245, 55, 160, 345, 295, 95, 200, 25, 130, 270, 75, 180, 320];
 
 /** Top to bottom: heirs lie where their parents lay, and topics that will merge lie together. */
 function stackingOrder(topics) {

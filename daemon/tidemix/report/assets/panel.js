@@ -2,7 +2,7 @@
 
 const MOST_LISTED = 100;
 const MOST_RELATIVES = 12;
-const CHARTED_WORDS = 12;
+const CHARTED_WORDS = 10;
 
 function topicButton(topic, period, choose, ...details) {
   const attributes = {

@@ -1,0 +1,66 @@
+"""`tidemix demo`: make up data, learn it as `run` does, and compare with what was planted."""
+
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import json
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tidemix.cli.report import report
+from tidemix.cli.run import run_files
+from tidemix.cli.signals import stop_on_signal
+from tidemix.cli.terminal import say
+from tidemix.demo.compare import Finding, compare_news, compare_scores
+from tidemix.demo.news import make_news
+from tidemix.demo.scores import make_scores
+from tidemix.settings import Settings
+from tidemix.transport.files.backend import StoreBackend
+from tidemix_protocol import Evolution, Snapshot
+
+SEED = 1
+START_MS = 1_767_571_200_000  # 2026-01-05
+
+
+def demo(out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    scores, news, store = out / "demo-scores.jsonl", out / "demo-news.jsonl", out / "demo.db"
+    # A store goes on where it stopped, and the demo starts afresh.
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{store}{suffix}").unlink(missing_ok=True)
+    encode = json.Encoder().encode_lines
+    scores.write_bytes(encode(make_scores(SEED, START_MS)))
+    news.write_bytes(encode(make_news(SEED, START_MS)))
+    say("Learning two days of made-up ad scores and news. A first run also compiles the kernels.")
+    run_files(store, [str(scores)], [str(news)], Settings(), stop_on_signal())
+    with closing(StoreBackend(store)) as backend:
+        snapshots = map(Snapshot.decode, backend.read("weights"))
+        evolutions = map(Evolution.decode, backend.read("evolution"))
+        _show("Ad scores", compare_scores(snapshots, START_MS))
+        _show("News", compare_news(evolutions, START_MS))
+        say()
+        report(backend, out / "report.html")
+
+
+def _show(title: str, findings: list[Finding]) -> None:
+    table = Table("Hour", "Planted", "Found", "Delay", box=box.SIMPLE_HEAD, show_edge=False)
+    table.columns[0].justify = table.columns[3].justify = "right"
+    for planted, planted_hour, found, found_hour in findings:
+        if found_hour is None:
+            table.add_row(f"{planted_hour:.0f}", planted, "missed", style="red")
+        elif planted_hour is None:
+            table.add_row(f"{found_hour:.0f}", "nothing", found, style="yellow")
+        else:
+            delay = found_hour - planted_hour
+            late = f"{delay:.0f} h" if delay.is_integer() else f"{60 * delay:.0f} min"
+            table.add_row(f"{planted_hour:.0f}", planted, found, late)
+    planted_ones = [finding for finding in findings if finding.planted]
+    found_ones = [finding for finding in planted_ones if finding.found]
+    console = Console(markup=False, highlight=False)
+    console.print(
+        f"\n{title}: found {len(found_ones)} of {len(planted_ones)} planted events, "
+        f"and {len(findings) - len(planted_ones)} that were not planted",
+        style="bold",
+    )
+    console.print(table)
