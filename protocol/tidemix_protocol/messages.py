@@ -1,9 +1,10 @@
-"""The messages about topics, and about records that were rejected. Times are epoch milliseconds."""
+"""The messages about topics, rejected records and pins. Times are epoch milliseconds."""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from tidemix_protocol.snapshot import Snapshot
 from tidemix_protocol.wire import Message
 
 TopicState = Literal["new", "grow", "split", "merge", "die"]
@@ -56,3 +57,9 @@ class Rejected(Message, kw_only=True):
     position: int
     reason: str
     value: str
+
+
+class Command(Message, kw_only=True):
+    """On the control stream: serve the weights of `pin`, or with none, the learned ones again."""
+
+    pin: Snapshot | None

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemix_protocol.batch import Cause
+from tidemix_protocol.errors import TidemixError
 
 if TYPE_CHECKING:
     import pyarrow
@@ -41,6 +42,13 @@ class Source(NamedTuple):
     stream: Input
     name: str
     partition: int | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.partition is None else f"{self.name} partition {self.partition}"
+
+    def place(self, position: int) -> str:
+        """Where a record stands, in words."""
+        return f"{self} {'line' if self.partition is None else 'offset'} {position}"
 
 
 Positions = Mapping[Source, int]
@@ -89,7 +97,7 @@ class Rejection(NamedTuple):
     generation: int
 
 
-class Interrupted(Exception):  # noqa: N818
+class Interrupted(TidemixError):  # noqa: N818
     """The work since the last commit is void: a rebalance, a fence or an outage.
 
     The caller drops what it holds in memory and starts over from `Transport.acquire`.
@@ -97,7 +105,7 @@ class Interrupted(Exception):  # noqa: N818
 
 
 class Transport(Protocol):
-    """Any method may raise `Interrupted`, or `TidemixError` if trying again cannot help."""
+    """Any method may raise `Interrupted`, or another `TidemixError` if trying again cannot help."""
 
     def acquire(self) -> bool:
         """Wait a moment for this worker to be given the job, or a part of it. False: stand by."""

@@ -1,0 +1,286 @@
+"""The commands and their options. Each imports what it needs only when it is called."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+from tidemix.cli.options import (
+    Assignments,
+    Config,
+    Documents,
+    Kafka,
+    Scores,
+    Since,
+    Store,
+    Until,
+    check_one_place,
+    configure,
+    deployment,
+    moment,
+)
+from tidemix_protocol.errors import SettingError, TidemixError
+
+app = Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks can show local variables, and so secrets
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+LEARN, READ, OPERATE = "Learn", "Read the results", "Operate"
+
+
+def main() -> None:
+    # Each learner is one thread. BLAS would start a pool of its own that only burns CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="tidemix")
+    except (TidemixError, OSError) as error:
+        from tidemix.monitoring.logs import printable
+
+        print(f"tidemix: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SettingError) else 1)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tidemix {version('tidemix')}")
+        raise Exit
+
+
+@app.callback()
+def tidemix(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Online learning from Kafka or files: blend weights for ad scorers, and topic histories.
+
+    Start with `tidemix demo`.
+    """
+
+
+@app.command(rich_help_panel=LEARN)
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("tidemix-demo"),
+) -> None:
+    """Learn made-up ad scores and news, and show what was planted beside what was found."""
+    from tidemix.cli.demo import demo
+
+    demo(out)
+
+
+@app.command(rich_help_panel=LEARN)
+def run(
+    store: Store = None,
+    kafka: Kafka = None,
+    scores: Scores = None,
+    documents: Documents = None,
+    keep_open: Annotated[
+        bool, Option("--keep-open", help="Leave the last period open, for a file that will grow.")
+    ] = False,
+    until_caught_up: Annotated[
+        bool, Option("--until-caught-up", help="On Kafka, exit at the present end of the input.")
+    ] = False,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Learn from files into a store, or run as a daemon on Kafka.
+
+    Run again, it goes on where it stopped. SIGTERM and Ctrl-C commit and exit.
+
+    `tidemix run --store news.db --documents news.jsonl --set topics.period=1d`
+    """
+    check_one_place(store, kafka)
+    if kafka and (scores or documents or keep_open):
+        raise SettingError("Files go with --store. To put a file on Kafka, use `tidemix send`.")
+    if store and not (scores or documents):
+        raise SettingError("Give --scores FILE or --documents FILE to learn from.")
+    from tidemix.cli.signals import stop_on_signal
+
+    stopping = stop_on_signal()
+    settings = configure(assignments, config)
+    from tidemix.cli.run import run_daemon, run_files
+
+    if kafka:
+        run_daemon(kafka, settings, stopping, until_caught_up)
+    elif store:
+        run_files(store, scores or [], documents or [], settings, stopping, keep_open)
+
+
+@app.command(rich_help_panel=LEARN)
+def send(
+    kafka: Annotated[str, Option("--kafka", metavar="HOST:PORT", help="A Kafka cluster.")],
+    scores: Scores = None,
+    documents: Documents = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Produce files to the input topics."""
+    if not (scores or documents):
+        raise SettingError("Give --scores FILE or --documents FILE to send.")
+    settings = configure(assignments, config)
+    from tidemix.cli.send import send
+
+    send(kafka, settings, scores or [], documents or [])
+
+
+@app.command(rich_help_panel=LEARN)
+def backtest(
+    file: Annotated[str, Argument(help="Labelled scores; - is standard input.")],
+    json: Annotated[bool, Option("--json", help="Print JSON, for programs.")] = False,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Set the online blend beside each model, the uniform blend and the best in hindsight."""
+    settings = configure(assignments, config)
+    from tidemix.cli.backtest import backtest
+
+    backtest(file, settings, json)
+
+
+@app.command(rich_help_panel=READ)
+def replay(
+    stream: Annotated[Literal["weights", "evolution", "tags", "rejected"], Argument()],
+    store: Store = None,
+    kafka: Kafka = None,
+    since: Since = None,
+    until: Until = None,
+    follow: Annotated[bool, Option("--follow", help="Go on as messages arrive.")] = False,
+    speed: Annotated[
+        float | None, Option(metavar="X", help="Pace by event time: 3600 is an hour a second.")
+    ] = None,
+    topic: Annotated[
+        int | None, Option(metavar="ID", help="Only this topic, its ancestors and its heirs.")
+    ] = None,
+    form: Annotated[
+        Literal["table", "jsonl", "csv"] | None,
+        Option("--format", help="By default a table on a terminal, and JSON Lines in a pipe."),
+    ] = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Print published messages, oldest first.
+
+    `tidemix replay evolution --store news.db --from 2026-03-01 --topic 21`
+    """
+    with deployment(store, kafka, assignments, config) as (backend, settings):
+        from tidemix.cli.replay import Selection, replay
+
+        zone = settings.zone
+        selection = Selection(stream, moment(since, zone), moment(until, zone), follow, topic)
+        replay(backend, selection, speed, form, zone)
+
+
+@app.command(rich_help_panel=READ)
+def report(
+    out: Annotated[Path, Option(metavar="FILE.html", help="Where to write.")],
+    store: Store = None,
+    kafka: Kafka = None,
+    since: Since = None,
+    until: Until = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Write the history of topics and weights as one page that works offline."""
+    with deployment(store, kafka, assignments, config) as (backend, settings):
+        from tidemix.cli.report import report
+
+        report(backend, out, moment(since, settings.zone), moment(until, settings.zone))
+
+
+@app.command(rich_help_panel=READ)
+def infer(
+    file: Annotated[str, Argument(help="Documents; - is standard input.")],
+    store: Store = None,
+    kafka: Kafka = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Print a tags message for each document, learning nothing."""
+    with deployment(store, kafka, assignments, config) as (backend, settings):
+        from tidemix.cli.topics import infer
+
+        infer(backend, settings, file)
+
+
+@app.command(rich_help_panel=READ)
+def export(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write.")],
+    store: Store = None,
+    kafka: Kafka = None,
+    documents: Annotated[
+        str | None, Option(metavar="FILE", help="Also write .theta and .tassign for these.")
+    ] = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Write the topic model as GibbsLDA++ files."""
+    with deployment(store, kafka, assignments, config) as (backend, settings):
+        from tidemix.cli.topics import export
+
+        export(backend, settings, out, documents)
+
+
+@app.command(rich_help_panel=OPERATE)
+def pin(
+    version: Annotated[int, Argument(help="A version from `tidemix replay weights`.")],
+    store: Store = None,
+    kafka: Kafka = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Serve an earlier snapshot's weights, as a rollback or a freeze. Learning goes on."""
+    with deployment(store, kafka, assignments, config) as (backend, _):
+        from tidemix.cli.control import pin
+
+        pin(backend, version, embedded=bool(store))
+
+
+@app.command(rich_help_panel=OPERATE)
+def unpin(
+    store: Store = None, kafka: Kafka = None, assignments: Assignments = None, config: Config = None
+) -> None:
+    """Serve the learned weights again."""
+    with deployment(store, kafka, assignments, config) as (backend, _):
+        from tidemix.cli.control import pin
+
+        pin(backend, None, embedded=bool(store))
+
+
+@app.command(rich_help_panel=OPERATE)
+def reset(
+    learner: Annotated[Literal["blend", "topics"], Argument()],
+    store: Store = None,
+    kafka: Kafka = None,
+    since: Annotated[
+        str | None,
+        Option("--from", metavar="TIME", help="On Kafka, relearn from this time on, or `now`."),
+    ] = None,
+    assignments: Assignments = None,
+    config: Config = None,
+) -> None:
+    """Forget what a learner has learned, and start a new generation.
+
+    Stop the workers first. The next run reads the input again. What was published stays.
+    """
+    if store and since:
+        raise SettingError("--from is for Kafka. A store relearns the files that you next give it.")
+    with deployment(store, kafka, assignments, config) as (backend, settings):
+        from tidemix.cli.control import reset
+
+        reset(backend, learner, moment(since, settings.zone))
+
+
+@app.command(rich_help_panel=OPERATE)
+def settings(assignments: Assignments = None, config: Config = None) -> None:
+    """List every setting, with its meaning and the value that it would have."""
+    from tidemix.cli.settings import show
+
+    show(configure(assignments, config))

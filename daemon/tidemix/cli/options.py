@@ -1,0 +1,105 @@
+"""The options that commands share, and what they turn into."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tidemix_protocol.errors import SettingError
+
+if TYPE_CHECKING:
+    from tidemix.settings import Settings
+    from tidemix.transport.port import Backend
+
+_WHERE = "Where (give one)"
+_SETTINGS = "Settings (`tidemix settings` lists them)"
+
+Store = Annotated[
+    Path | None,
+    Option("--store", metavar="FILE", help="An SQLite store.", rich_help_panel=_WHERE),
+]
+Kafka = Annotated[
+    str | None,
+    Option("--kafka", metavar="HOST:PORT", help="A Kafka cluster.", rich_help_panel=_WHERE),
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="NAME=VALUE", help="One setting. Repeatable.", rich_help_panel=_SETTINGS
+    ),
+]
+Config = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE.toml", help="A file of settings.", rich_help_panel=_SETTINGS),
+]
+Scores = Annotated[
+    list[str] | None,
+    Option("--scores", metavar="FILE", help="Labelled scores; - is standard input. Repeatable."),
+]
+Documents = Annotated[
+    list[str] | None,
+    Option("--documents", metavar="FILE", help="Documents; - is standard input. Repeatable."),
+]
+Since = Annotated[
+    str | None, Option("--from", metavar="TIME", help="From this time on: ISO 8601, or epoch time.")
+]
+Until = Annotated[str | None, Option("--to", metavar="TIME", help="Up to, and without, this time.")]
+
+# An epoch time below this is in seconds, as it is in a record.
+_EPOCH_SECONDS_BELOW = 1e11
+
+
+def configure(assignments: Sequence[str] | None, config: Path | None) -> "Settings":
+    """Load the settings, and start logging by them."""
+    from tidemix import settings
+    from tidemix.monitoring import logs
+
+    loaded = settings.load(assignments or (), config)
+    logs.configure(loaded.log)
+    return loaded
+
+
+def check_one_place(store: Path | None, kafka: str | None) -> None:
+    if bool(store) == bool(kafka):
+        raise SettingError("Give either --store FILE or --kafka HOST:PORT.")
+
+
+@contextmanager
+def deployment(
+    store: Path | None,
+    kafka: str | None,
+    assignments: Sequence[str] | None,
+    config: Path | None,
+) -> Iterator[tuple["Backend", "Settings"]]:
+    """The store or the cluster that the options name, and the settings."""
+    check_one_place(store, kafka)
+    settings = configure(assignments, config)
+    backend: Backend
+    if store:
+        from tidemix.transport.files.backend import StoreBackend
+
+        backend = StoreBackend(store)
+    elif kafka:
+        from tidemix.transport.kafka.backend import KafkaBackend
+
+        backend = KafkaBackend(kafka, settings.kafka, settings.worker.id)
+    with closing(backend):
+        yield backend, settings
+
+
+def moment(text: str | None, zone: tzinfo) -> int | None:
+    """A time from the command line, as epoch milliseconds."""
+    if text is None:
+        return None
+    if text.isdecimal():
+        return int(text) * (1000 if int(text) < _EPOCH_SECONDS_BELOW else 1)
+    try:
+        time = datetime.now(zone) if text == "now" else datetime.fromisoformat(text)
+    except ValueError:
+        raise SettingError(
+            f"{text!r} is not a time. Write it as 2026-01-31, 2026-01-31T09:30Z or epoch time."
+        ) from None
+    return round(time.replace(tzinfo=time.tzinfo or zone).timestamp() * 1000)

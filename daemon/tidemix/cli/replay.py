@@ -1,0 +1,110 @@
+"""`tidemix replay`: choose published messages, pace them, and print them."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from msgspec import Struct, json
+
+from tidemix.cli import rows
+from tidemix.report.lineage import Lineage
+from tidemix.transport.port import Backend, Published
+from tidemix_protocol import Evolution
+from tidemix_protocol.errors import SettingError
+
+# However long a gap in the history is, a paced replay crosses it in this many seconds.
+LONGEST_PAUSE = 10.0
+
+
+@dataclass(frozen=True)
+class Selection:
+    stream: Published
+    since: int | None = None
+    until: int | None = None
+    follow: bool = False
+    topic: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.topic is not None and self.stream != "evolution":
+            raise SettingError("--topic goes with the evolution stream.")
+        if self.stream == "rejected" and (self.since, self.until) != (None, None):
+            raise SettingError("Rejected records have no event time for --from or --to to go by.")
+        if self.since is not None and self.until is not None and self.until <= self.since:
+            raise SettingError("--to must be later than --from.")
+
+
+class _Timed(Struct):
+    """Just the time of a message: a period's start, or else `ts`."""
+
+    ts: int | None = None
+    start: int | None = None
+
+
+_decode_time = json.Decoder(_Timed).decode
+
+
+def replay(
+    backend: Backend, selection: Selection, speed: float | None, form: str | None, zone: tzinfo
+) -> None:
+    if speed is not None and not speed > 0:
+        raise SettingError("--speed must be above 0.")
+    messages = select(backend, selection)
+    if speed:
+        messages = _paced(messages, speed)
+    if speed or selection.follow:
+        messages = _flushed(messages)
+    match form or ("table" if sys.stdout.isatty() else "jsonl"):
+        case "table":
+            rows.print_table(selection.stream, messages, zone)
+        case "csv":
+            rows.print_csv(selection.stream, messages, zone)
+        case _:
+            sys.stdout.buffer.writelines(message + b"\n" for message in messages)
+
+
+def select(backend: Backend, selection: Selection) -> Iterator[bytes]:
+    messages = backend.read(selection.stream, selection.since, selection.follow)
+    if selection.topic is not None:
+        family = Lineage(map(Evolution.decode, backend.read("evolution")), selection.topic)
+        messages = (period.encode() for period in family.narrow(map(Evolution.decode, messages)))
+    if (selection.since, selection.until) == (None, None):
+        return messages
+    return _within(messages, selection)
+
+
+def _event_time(message: bytes) -> int | None:
+    timed = _decode_time(message)
+    return timed.ts if timed.start is None else timed.start
+
+
+def _within(messages: Iterable[bytes], selection: Selection) -> Iterator[bytes]:
+    """Times can fall again, with late records or a new generation, so only --follow ends early."""
+    since, until = selection.since, selection.until
+    for message in messages:
+        when = _event_time(message)
+        if when is None or (since is not None and when < since):
+            continue
+        if until is None or when < until:
+            yield message
+        elif selection.follow:
+            return
+
+
+def _paced(messages: Iterable[bytes], speed: float) -> Iterator[bytes]:
+    latest, due = None, time.monotonic()
+    for message in messages:
+        if (when := _event_time(message)) is not None:
+            if latest is not None and when > latest:
+                due += min((when - latest) / 1000 / speed, LONGEST_PAUSE)
+                time.sleep(max(0.0, due - time.monotonic()))
+            latest = when
+        yield message
+
+
+def _flushed(messages: Iterable[bytes]) -> Iterator[bytes]:
+    """Show each message before waiting for the next."""
+    for message in messages:
+        yield message
+        sys.stdout.flush()

@@ -1,0 +1,141 @@
+"""Published messages as rows: a table for a terminal, or CSV for a spreadsheet."""
+
+import csv
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+
+from rich.cells import set_cell_size
+
+from tidemix.monitoring.logs import printable
+from tidemix.transport.port import Published
+from tidemix_protocol import Evolution, Rejected, Snapshot, Tags
+
+Row = tuple[str | int | float | None, ...]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def spell_time(ts: int | None, zone: tzinfo) -> str | None:
+    if ts is None:
+        return None
+    return (_EPOCH + timedelta(milliseconds=ts)).astimezone(zone).isoformat(" ", "seconds")[:19]
+
+
+def spell_weights(weights: Mapping[str, float]) -> str:
+    """The models that have weight, heaviest first.
+
+    >>> spell_weights({"lr": 0.0, "fm": 0.25, "dnn": 0.75})
+    'dnn 0.750, fm 0.250'
+    """
+    ranked = sorted(weights.items(), key=lambda entry: -entry[1])
+    return ", ".join(f"{model} {weight:.3f}" for model, weight in ranked if weight)
+
+
+def _evolution(message: bytes, zone: tzinfo) -> Iterator[Row]:
+    period = Evolution.decode(message)
+
+    def when(ts: int | None) -> str | int | None:
+        return spell_time(ts, zone) if period.clock == "time" else ts
+
+    for topic in period.topics:
+        parents = " ".join(str(parent) for parent in topic.parents if parent != topic.id)
+        words = " ".join(word for word, _ in topic.words)
+        start, since = when(period.start), when(topic.since)
+        yield period.generation, start, topic.id, topic.state, parents, since, topic.share, words
+
+
+def _snapshot_head(snapshot: Snapshot, zone: tzinfo) -> Row:
+    serving = "held" if snapshot.held else "learned"
+    if snapshot.pinned_version is not None:
+        serving = f"pinned {snapshot.pinned_version}"
+    time = spell_time(snapshot.ts, zone)
+    return snapshot.generation, time, snapshot.version, snapshot.records, serving
+
+
+def _weights(message: bytes, zone: tzinfo) -> Iterator[Row]:
+    snapshot = Snapshot.decode(message)
+    yield *_snapshot_head(snapshot, zone), snapshot.log_loss.blend, spell_weights(snapshot.weights)
+
+
+def _each_weight(message: bytes, zone: tzinfo) -> Iterator[Row]:
+    snapshot = Snapshot.decode(message)
+    head = _snapshot_head(snapshot, zone)
+    for segment, weights in [(None, snapshot.weights), *snapshot.segments.items()]:
+        for model, weight in weights.items():
+            yield *head, snapshot.log_loss.blend, segment, model, weight
+
+
+def _tags(message: bytes, zone: tzinfo) -> Iterator[Row]:
+    tags = Tags.decode(message)
+    mixture = ", ".join(f"{topic} ({share:.2f})" for topic, share in tags.topics)
+    yield tags.generation, spell_time(tags.ts, zone), tags.id, mixture, " ".join(tags.tags)
+
+
+def _rejected(message: bytes, zone: tzinfo) -> Iterator[Row]:
+    rejected = Rejected.decode(message)
+    yield rejected.generation, rejected.source, rejected.position, rejected.reason, rejected.value
+
+
+class _Layout(NamedTuple):
+    rows: Callable[[bytes, tzinfo], Iterator[Row]]
+    columns: Mapping[str, int]
+    """Each column's width on a terminal, where 0 leaves it out."""
+
+
+_HEAD = {"generation": 0, "time": 19, "version": 7, "records": 11, "serving": 12, "log_loss": 8}
+_PERIOD = {"generation": 0, "start": 19, "topic": 5, "state": 5, "parents": 7, "since": 0}
+_TABLES: dict[Published, _Layout] = {
+    "weights": _Layout(_weights, _HEAD | {"weights": 999}),
+    "evolution": _Layout(_evolution, _PERIOD | {"share": 6, "words": 999}),
+    "tags": _Layout(_tags, {"generation": 0, "time": 19, "id": 14, "topics": 32, "tags": 999}),
+    "rejected": _Layout(
+        _rejected, {"generation": 0, "source": 24, "position": 8, "reason": 999, "value": 0}
+    ),
+}
+# A spreadsheet wants one number to a cell.
+_SHEETS = _TABLES | {
+    "weights": _Layout(_each_weight, _HEAD | {"segment": 0, "model": 0, "weight": 0})
+}
+
+
+def print_table(stream: Published, messages: Iterable[bytes], zone: tzinfo) -> None:
+    """Columns have fixed widths, so that each row can be shown as it comes."""
+    rows, columns = _TABLES[stream]
+    # A reason is worth reading whole; a list of words or weights can be cut at the edge.
+    edge = 999 if stream == "rejected" else shutil.get_terminal_size((160, 0)).columns
+
+    def show(row: Row) -> None:
+        shown = [(cell, width) for cell, width in zip(row, columns.values(), strict=True) if width]
+        line = "  ".join(set_cell_size(_text(cell), min(width, edge)) for cell, width in shown)
+        print(set_cell_size(line, edge).rstrip())
+
+    show(tuple(columns))
+    for message in messages:
+        for row in rows(message, zone):
+            show(row)
+
+
+def print_csv(stream: Published, messages: Iterable[bytes], zone: tzinfo) -> None:
+    rows, columns = _SHEETS[stream]
+    writer = csv.writer(sys.stdout)
+    writer.writerow(columns)
+    for message in messages:
+        writer.writerows(map(_inert, row) for row in rows(message, zone))
+
+
+def _text(cell: str | float | None) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.4f}"
+    return "" if cell is None else printable(str(cell))
+
+
+def _inert(cell: str | float | None) -> str | float | None:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,82 @@
+"""`tidemix run`, on files and on Kafka."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from itertools import repeat
+from pathlib import Path
+from threading import Event
+
+from tidemix.cli.summary import summary
+from tidemix.cli.terminal import progress_bars, say
+from tidemix.cli.wiring import file_worker, kafka_worker
+from tidemix.runtime.crew import catching_up, run_together
+from tidemix.runtime.status import Tally
+from tidemix.runtime.worker import Worker
+from tidemix.settings import Settings
+from tidemix.transport.files.backend import StoreBackend
+from tidemix.transport.port import Job
+from tidemix_protocol.errors import TidemixError
+
+log = logging.getLogger(__name__)
+
+_KAFKA_JOBS: Mapping[str | None, tuple[Job, ...]] = {
+    None: ("scores", "blend", "topics"),
+    "blend": ("scores", "blend"),
+    "topics": ("topics",),
+}
+
+
+def run_files(
+    store: Path,
+    scores: Sequence[str],
+    documents: Sequence[str],
+    settings: Settings,
+    stopping: Event,
+    keep_open: bool = False,
+) -> None:
+    files: dict[Job, Sequence[str]] = {"blend": scores, "topics": documents}
+    with closing(StoreBackend(store, scores, documents)) as backend, progress_bars() as show:
+        workers = {
+            job: file_worker(job, backend, settings, keep_open) for job in files if files[job]
+        }
+
+        def done() -> bool:
+            for source, (read, size) in backend.progress().items():
+                show(source.name, read, size)
+            return stopping.is_set()
+
+        run_together(workers, done)
+    total = _conclude(workers, settings)
+    if stopping.is_set():
+        say("Stopped. Run the same command again to go on.")
+    elif not total.accepted:
+        if not any(worker.status.resumed for worker in workers.values()):
+            raise TidemixError("The input holds no records.")
+        say("Nothing was new: this store has already read these files.")
+
+
+def run_daemon(address: str, settings: Settings, stopping: Event, until_caught_up: bool) -> None:
+    from tidemix.monitoring.server import serve
+    from tidemix.transport.kafka.backend import KafkaBackend
+
+    with closing(KafkaBackend(address, settings.kafka, settings.worker.id)) as backend:
+        jobs = _KAFKA_JOBS[settings.worker.only]
+        workers = {job: kafka_worker(job, backend, settings) for job in jobs}
+        behind = catching_up(workers, backend.goal) if until_caught_up else repeat(True)
+        with serve(settings.http, [worker.status for worker in workers.values()], backend):
+            run_together(workers, lambda: stopping.is_set() or not next(behind))
+    _conclude(workers, settings, must_accept=not stopping.is_set())
+
+
+def _conclude(workers: Mapping[Job, Worker], settings: Settings, must_accept: bool = True) -> Tally:
+    statuses = [worker.status for worker in workers.values()]
+    for line in summary(statuses):
+        if settings.log.format == "json":
+            log.info("%s", line.strip())
+        else:
+            say(line)
+    total = sum((status.tally for status in statuses), Tally())
+    if must_accept and total.rejected and not total.accepted:
+        raise TidemixError("Every record was rejected. `tidemix replay rejected` lists them.")
+    return total

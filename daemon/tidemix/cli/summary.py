@@ -1,0 +1,56 @@
+"""The closing summary of a run."""
+
+from collections.abc import Iterator, Sequence
+
+from tidemix.cli.rows import spell_weights
+from tidemix.cli.terminal import counted
+from tidemix.runtime.status import Status, Tally
+
+LARGEST_TOPICS = 5
+WORDS = 8
+
+
+def summary(statuses: Sequence[Status]) -> Iterator[str]:
+    scores = [status for status in statuses if status.job != "topics"]
+    documents = [status for status in statuses if status.job == "topics"]
+    if scores:
+        tally = sum((status.tally for status in scores), Tally())
+        yield from _counts("Scores", tally, counted(tally.published["weights"], "snapshot"))
+        yield from _weights(scores[-1])
+    for status in documents:
+        periods = counted(status.tally.published["evolution"], "period")
+        yield from _counts("Documents", status.tally, periods)
+        yield from _topics(status)
+
+
+def _counts(name: str, tally: Tally, published: str) -> Iterator[str]:
+    read = f"{tally.accepted:,} learned, {tally.rejected.total():,} rejected"
+    if tally.tombstones:
+        read += f", {counted(tally.tombstones, 'tombstone')} skipped"
+    yield f"{name}: {read}; {published} published"
+    for cause, count in tally.rejected.most_common():
+        yield f"  {count:,} rejected ({cause}), the first at {tally.reasons[cause]}"
+
+
+def _weights(status: Status) -> Iterator[str]:
+    if not (snapshot := status.view.snapshot):
+        return
+    note = ", held by the guard" if snapshot.held else ""
+    if snapshot.pinned_version is not None:
+        note = f", pinned to version {snapshot.pinned_version}"
+    yield f"  version {snapshot.version}{note}: {spell_weights(snapshot.weights)}"
+    loss = snapshot.log_loss
+    if loss.blend is not None and loss.uniform is not None:
+        yield f"  recent log loss {loss.blend:.4f}, against {loss.uniform:.4f} with equal weights"
+
+
+def _topics(status: Status) -> Iterator[str]:
+    if not (evolution := status.view.evolution):
+        return
+    states = ("new", "split", "merge", "die")
+    yield "  topic states: " + ", ".join(f"{status.tally.events[s]:,} {s}" for s in states)
+    live = sorted((t for t in evolution.topics if t.state != "die"), key=lambda t: -t.share)
+    yield f"  {counted(len(live), 'live topic')}" + (", the largest being:" if live else "")
+    for topic in live[:LARGEST_TOPICS]:
+        words = " ".join(word for word, _ in topic.words[:WORDS])
+        yield f"  {topic.id:>6} {topic.share:>4.0%}  {words}"

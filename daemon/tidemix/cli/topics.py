@@ -1,0 +1,55 @@
+"""`tidemix infer` and `tidemix export`, which use the topic model and teach it nothing."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TextIO
+
+from tidemix.cli.reading import Reading
+from tidemix.cli.terminal import say
+from tidemix.intake.documents import DocumentDecoder
+from tidemix.runtime.checkpoint import unpack
+from tidemix.settings import Settings
+from tidemix.topics.learner import TopicModel
+from tidemix.topics.settings import TopicSettings
+from tidemix.transport.port import Backend
+from tidemix_protocol import Document
+from tidemix_protocol.errors import TidemixError
+
+
+def infer(backend: Backend, settings: Settings, file: str) -> None:
+    model = _stored_model(backend)
+    for documents in _documents(file, settings):
+        sys.stdout.buffer.writelines(tags.encode() + b"\n" for tags in model.infer(documents))
+        sys.stdout.flush()
+
+
+def export(backend: Backend, settings: Settings, out: Path, file: str | None) -> None:
+    model = _stored_model(backend)
+    out.mkdir(parents=True, exist_ok=True)
+    files: dict[str, TextIO] = {}
+    with ExitStack() as opened:
+        for name, lines in model.export(None if file is None else _documents(file, settings)):
+            if name not in files:
+                files[name] = opened.enter_context((out / name).open("w", encoding="utf-8"))
+            files[name].writelines(line + "\n" for line in lines)
+    say(f"Wrote {', '.join(sorted(files))} to {out}")
+
+
+def _stored_model(backend: Backend) -> TopicModel:
+    state = backend.state("topics")
+    stored = unpack(state) if state else {}
+    if not stored.get("evolution"):
+        raise TidemixError("There are no topics yet: no period of documents has closed.")
+    return TopicModel.restore(stored["topics"], TopicSettings(**stored["settings"]))
+
+
+def _documents(file: str, settings: Settings) -> Iterator[list[Document]]:
+    decoder = DocumentDecoder(settings.documents, settings.zone)
+    reading = Reading("documents", file)
+    for batch in reading:
+        documents, _, refusals = decoder.decode(batch)
+        reading.note(batch, refusals)
+        yield documents
+    reading.conclude()

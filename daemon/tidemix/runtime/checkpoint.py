@@ -1,0 +1,57 @@
+"""The stored form of a task's state: plain values and arrays, with a version and a checksum.
+
+The layout is the magic bytes, the format version, an XXH3 hash of the rest, and then MessagePack
+in which an array is an extension value holding its type, shape and bytes.
+"""
+
+import struct
+from typing import Any
+
+import numpy as np
+import xxhash
+from msgspec import msgpack
+
+from tidemix_protocol.errors import TidemixError
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"tidemix\0"
+_HEADER = struct.Struct("<8sIQ")
+_ARRAY = 1
+
+State = dict[str, Any]
+
+
+def pack(state: State) -> bytes:
+    body = msgpack.encode(state, enc_hook=_pack_numpy)
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, xxhash.xxh3_64_intdigest(body)) + body
+
+
+def unpack(data: bytes) -> State:
+    """Raises TidemixError if the state is damaged, or from a newer release."""
+    magic, version, checksum = _HEADER.unpack(data[: _HEADER.size].ljust(_HEADER.size, b"\0"))
+    body = memoryview(data)[_HEADER.size :]
+    if magic == _MAGIC and version > FORMAT_VERSION:
+        raise TidemixError(
+            f"The stored state has format {version}, from a newer release, and this one reads up "
+            f"to {FORMAT_VERSION}. Upgrade tidemix."
+        )
+    if magic != _MAGIC or version < 1 or checksum != xxhash.xxh3_64_intdigest(body):
+        raise TidemixError(
+            "The stored state is damaged: its checksum does not match. Restore a backup, or "
+            "relearn from the input with `tidemix reset`."
+        )
+    state: State = msgpack.decode(body, ext_hook=_unpack_array)
+    return state
+
+
+def _pack_numpy(value: np.ndarray | np.generic) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    kind = np.lib.format.dtype_to_descr(value.dtype)
+    return msgpack.Ext(_ARRAY, msgpack.encode((kind, value.shape, value.tobytes())))
+
+
+def _unpack_array(_code: int, data: memoryview) -> np.ndarray:
+    kind, shape, content = msgpack.decode(data, type=tuple[Any, list[int], bytearray])
+    return np.frombuffer(content, np.lib.format.descr_to_dtype(kind)).reshape(shape)
