@@ -5,21 +5,23 @@ import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from itertools import count
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 from kafka import KafkaProducer
 
 from tidemix.demo.news import HOUR_MS, HOURS, make_news
 from tidemix.demo.scores import make_scores
-from tidemix_protocol import Document, ScoreRecord
+from tidemix_protocol import Document
 
 
-def records() -> Iterator[Document | ScoreRecord]:
-    """In order of time, from 0. Each round of the story has a seed of its own."""
+def records() -> Iterator[Any]:
+    """Both kinds, in order of time from 0. Each round of the story has a seed of its own."""
     for seed in count(1):
         start = (seed - 1) * HOURS * HOUR_MS
         streams = make_scores(seed, start), make_news(seed, start)
-        yield from heapq.merge(*streams, key=lambda record: record.ts)
+        yield from heapq.merge(*streams, key=attrgetter("ts"))
 
 
 def main() -> None:

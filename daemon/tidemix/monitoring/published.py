@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from tidemix.report.history import History
 from tidemix.report.page import render_history
 from tidemix.runtime.status import Status
-from tidemix.transport.port import Backend, Interrupted
+from tidemix.transport.port import Backend
 from tidemix_protocol import Evolution, Snapshot
 from tidemix_protocol.errors import TidemixError
 
@@ -32,7 +32,7 @@ class Cached(Generic[Value]):
             if time.monotonic() >= self._expires:
                 try:
                     self._value, self._failure = self._fetch(), None
-                except (Interrupted, TidemixError) as error:
+                except TidemixError as error:
                     self._failure = str(error)
                 self._expires = time.monotonic() + FRESH_SECONDS
             if self._failure is not None:

@@ -15,7 +15,6 @@ from threading import Thread
 from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from tidemix.monitoring import health, metrics
 from tidemix.monitoring.logs import printable
@@ -48,7 +47,7 @@ def serve(settings: HttpSettings, statuses: Sequence[Status], backend: Backend) 
     routes = {
         "/": _Route("text/html; charset=utf-8", Cached(LivePage(backend))),
         "/weights": _Route("application/json", Weights(statuses, backend)),
-        "/metrics": _Route(CONTENT_TYPE_PLAIN_0_0_4, lambda: generate_latest(registry)),
+        "/metrics": _Route(f"{_TEXT}; version=0.0.4", lambda: generate_latest(registry)),
         "/livez": _Route(_TEXT, lambda: _verdict(health.hung(statuses, time.time()))),
         "/readyz": _Route(_TEXT, lambda: _verdict(health.unready(statuses, time.time()))),
     }
@@ -134,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _under_a_foreign_name(self) -> bool:
         """The page quotes documents, which a web site could read by pointing its name here."""
-        loopback = ip_address(self.server.server_address[0]).is_loopback
+        loopback = ip_address(self.server.socket.getsockname()[0]).is_loopback
         return loopback and not _LOCAL_HOST.fullmatch(self.headers.get("Host", "localhost"))
 
 
