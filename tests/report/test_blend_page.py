@@ -34,6 +34,12 @@ def test_snapshots_without_times_or_losses_lie_along_the_count_of_records(show):
     expect(page.locator("#weights .tick").last).to_have_text("10,000")
 
 
+def test_one_wild_date_does_not_squeeze_the_rest(show):
+    snapshots = [snapshot(v) for v in range(1, 11)]
+    snapshots[4].ts = 4_070_908_800_000
+    expect(show(snapshots=snapshots).locator("#weights .tick").last).to_have_text("10,000")
+
+
 def test_only_what_has_been_published_is_shown(show):
     def visible(page):
         return [part for part in ("nothing", "topics", "blend") if page.is_visible(f"#{part}")]

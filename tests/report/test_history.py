@@ -60,7 +60,9 @@ def test_past_the_size_limit_the_oldest_periods_go(monkeypatch):
 
 
 def test_messages_that_come_again_change_nothing():
-    messages = [*family_history(), snapshot(1), snapshot(2)]
+    same_start = [period(20, [topic(3, word)]) for word in ("one", "two")]
+    messages = [*family_history(), *same_start, snapshot(1), snapshot(2)]
+    assert len(gathered(messages)["rivers"][0]["periods"]) == 22
     assert gathered(messages + messages) == gathered(messages)
 
 

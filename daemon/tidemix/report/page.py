@@ -26,6 +26,7 @@ SCRIPTS = (
     "panel",
     "events",
     "topics",
+    "charts",
     "blend",
     "main",
 )

@@ -97,12 +97,15 @@ class River:
         self._forgotten = 0
         self._bands: dict[int, _Band] = {}
         self._most_frames = FRAMES_A_TOPIC
-        self._last: Evolution | None = None
+        self._clock = "time"
+        # Periods of so many documents can share a start, so a repeat is told by its bytes.
+        self._latest_start: int | None = None
+        self._seen_at_start: set[int] = set()
 
     def add(self, evolution: Evolution) -> None:
-        if self._last and (evolution.start < self._last.start or evolution == self._last):
+        if self._repeats(evolution):
             return
-        self._last = evolution
+        self._clock = evolution.clock
         period = self._forgotten + len(self._periods)
         self._periods.append((evolution.start, evolution.end, evolution.documents))
         for topic in evolution.topics:
@@ -117,12 +120,21 @@ class River:
 
     def data(self) -> dict[str, Any]:
         return {
-            "clock": self._last and self._last.clock,
+            "clock": self._clock,
             "forgotten": self._forgotten,
             "shareUnits": SHARE_UNITS,
             "periods": list(self._periods),
             "topics": [{"id": id_, **band.data()} for id_, band in self._bands.items()],
         }
+
+    def _repeats(self, evolution: Evolution) -> bool:
+        if self._latest_start is None or evolution.start > self._latest_start:
+            self._latest_start, self._seen_at_start = evolution.start, set()
+        digest = hash(evolution.encode())
+        if evolution.start < self._latest_start or digest in self._seen_at_start:
+            return True
+        self._seen_at_start.add(digest)
+        return False
 
     def _tidy(self) -> None:
         bands = self._bands.values()

@@ -4,15 +4,11 @@ const EVENTS_AT_ONCE = 200;
 let eventsListed = EVENTS_AT_ONCE;
 
 function eventRow(story, event, choose) {
-  const {
-    kind,
-    period,
-    before,
-    after,
-    topics: [topic],
-  } = event;
-  const names = (topics) =>
-    topics.map((each, i) => [i > 0 && " and ", html("b", each.look, each.name(period))]);
+  const { kind, period, before, after, topics } = event;
+  const [topic] = topics;
+  const length = topics.length > 1 ? 3 : 8;
+  const names = (side) =>
+    side.map((each, i) => [i > 0 && " and ", html("b", each.look, each.name(period, length))]);
   const attributes = { "data-key": `${kind}-${topic.id}`, onclick: () => choose(topic, period) };
   return html(
     "li",

@@ -40,13 +40,9 @@ for (const select of [byId("topics-generation"), byId("blend-generation")]) {
 }
 show();
 
-// A scroll bar that comes or goes changes the width too, and that fires no resize event.
-let drawnWidth = document.body.clientWidth;
-new ResizeObserver(() => {
-  if (drawnWidth === document.body.clientWidth) return;
-  drawnWidth = document.body.clientWidth;
+addEventListener("resize", () => {
   if (place.story) drawTopics();
   if (trace) drawBlend();
-}).observe(document.body);
+});
 
 if (byId("live")) setTimeout(refresh, REFRESH_MS);

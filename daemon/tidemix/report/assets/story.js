@@ -36,6 +36,10 @@ class Topic {
     return words.map(([word]) => word).join(", ") || `topic ${this.id}`;
   }
 
+  leadsWith(word) {
+    return this.frames.some(({ words }) => words.slice(0, 3).some(([each]) => each === word));
+  }
+
   /** Every topic reached by following `link`, "parents" or "children", the nearest first. */
   relatives(link) {
     const found = new Set(this[link]);
@@ -107,7 +111,7 @@ class Story {
     return this.moment(this.periods[period].start);
   }
 
-  /** Topics that have had every word of the query among their top words, the best first. */
+  /** Topics that have had every word of the query among their top words. Those it names come first. */
   search(query) {
     const topic = this.byId.get(Number(query.match(/^#(\d+)$/)?.[1]));
     if (topic) return [{ topic, word: `#${topic.id}`, period: topic.first }];
@@ -125,8 +129,9 @@ class Story {
       });
       if (!places.length || places.includes(-1)) return [];
       const exact = each.folded[places[0]] === terms[0];
-      return [{ topic: each, exact, ...each.firstSeen[places[0]] }];
+      const { word, period } = each.firstSeen[places[0]];
+      return [{ topic: each, word, period, exact, leads: each.leadsWith(word) }];
     });
-    return matches.sort((a, b) => b.exact - a.exact || a.period - b.period);
+    return matches.sort((a, b) => b.exact - a.exact || b.leads - a.leads || a.period - b.period);
   }
 }
