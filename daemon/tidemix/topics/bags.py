@@ -1,6 +1,6 @@
 """Documents as bags of words: each distinct word once, with its count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,14 @@ from tidemix.kernel import kernel
 from tidemix.topics.corpus import Corpus
 
 Words = NDArray[np.int32]
-Indices = NDArray[np.int64]
+Indices = NDArray[np.intp]
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 class Bags(NamedTuple):
-    """Document `d` has `words[starts[d]:starts[d + 1]]`, each as often as `counts` says."""
+    """Document `d` has `words[starts[d] : starts[d + 1]]`, each as often as `counts` says."""
 
     words: Words
     counts: Floats
@@ -23,13 +25,16 @@ class Bags(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Bags":
-        size = len(corpus.words)
-        bags = cls(np.empty(size, np.int32), np.empty(size, np.float32), corpus.starts.copy())
-        _count(corpus.words, bags, np.full(corpus.words.max(initial=0) + 1, -1))
+        room = len(corpus.words)
+        bags = cls(np.empty(room, np.int32), np.empty(room, np.float32), corpus.starts.copy())
+        _count(corpus.words, bags, np.full(corpus.words.max(initial=0) + 1, -1, np.int32))
         return cls(bags.words[: bags.starts[-1]], bags.counts[: bags.starts[-1]], bags.starts)
 
     @classmethod
-    def join(cls, parts: Sequence["Bags"]) -> "Bags":
+    def join(cls, parts: Iterable["Bags"]) -> "Bags":
+        parts = list(parts)
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             np.concatenate([np.empty(0, np.int32), *(part.words for part in parts)]),
             np.concatenate([np.empty(0, np.float32), *(part.counts for part in parts)]),
@@ -48,42 +53,60 @@ class Bags(NamedTuple):
     @property
     def documents(self) -> Indices:
         """For each entry of `words`, its document."""
-        return np.repeat(np.arange(self.size), self.lengths)
+        return np.arange(self.size).repeat(self.lengths)
 
     def spread(self, words: int) -> Indices:
         """For each word id below `words`, how many documents have it."""
         return np.bincount(self.words, minlength=words)
 
-    def hits(self, group_of: Indices, groups: int) -> Floats:
-        """How many words of each group each document has. A word of no group has -1."""
-        hits = np.zeros((self.size, groups), np.float32)
-        _hit(self, group_of, hits)
+    def hits(self, groups: "Groups") -> Floats:
+        """How many words of each group each document has."""
+        hits = np.zeros((self.size, groups.size), np.float32)
+        _hit(self, groups.of_word, hits)
         return hits
 
-    def take(self, documents: Indices) -> "Bags":
-        lengths = self.lengths[documents]
-        starts = np.concatenate([[0], lengths.cumsum()])
-        places = np.repeat(self.starts[documents] - starts[:-1], lengths) + np.arange(starts[-1])
-        return Bags(self.words[places], self.counts[places], starts)
+    def where(self, wanted: Mask) -> "Bags":
+        """The documents that `wanted` marks."""
+        if wanted.all():
+            return self
+        lengths = self.lengths
+        entries = wanted.repeat(lengths)
+        starts = np.concatenate([[0], lengths[wanted].cumsum()])
+        return Bags(self.words[entries], self.counts[entries], starts)
 
-    def only(self, wanted: NDArray[np.bool_]) -> "Bags":
-        """The same documents, with only the words whose ids `wanted` marks."""
-        places = np.flatnonzero(wanted[self.words])
-        return Bags(self.words[places], self.counts[places], places.searchsorted(self.starts))
+    def only(self, wanted: Mask) -> "Bags":
+        """The same documents, with only the word ids that `wanted` marks."""
+        entries = np.flatnonzero(wanted.take(self.words))
+        return Bags(self.words[entries], self.counts[entries], entries.searchsorted(self.starts))
+
+
+class Groups(NamedTuple):
+    """Sets of words that do not overlap. A word in none of them has -1."""
+
+    of_word: Indices
+    size: int
+
+    @classmethod
+    def of(cls, sets: Sequence[Indices], words: int) -> "Groups":
+        of_word = np.full(words, -1)
+        for group, members in enumerate(sets):
+            of_word[members] = group
+        return cls(of_word, len(sets))
 
 
 @kernel
-def _count(tokens: Words, bags: Bags, place_of: Indices) -> None:
+def _count(tokens: Words, bags: Bags, entry_of: Words) -> None:
     """Fill `bags`, whose `starts` come in as offsets into `tokens`."""
     words, counts, starts = bags
     token = filled = 0
     for document in range(len(starts) - 1):
+        first = starts[document]
         while token < starts[document + 1]:
             word = tokens[token]
-            if place_of[word] < starts[document]:
-                place_of[word], words[filled], counts[filled] = filled, word, 0
+            if entry_of[word] < first:
+                entry_of[word], words[filled], counts[filled] = filled, word, 0
                 filled += 1
-            counts[place_of[word]] += 1
+            counts[entry_of[word]] += 1
             token += 1
         starts[document + 1] = filled
 
@@ -91,7 +114,6 @@ def _count(tokens: Words, bags: Bags, place_of: Indices) -> None:
 @kernel
 def _hit(bags: Bags, group_of: Indices, hits: Floats) -> None:
     for document in range(len(hits)):
-        for place in range(bags.starts[document], bags.starts[document + 1]):
-            group = group_of[bags.words[place]]
-            if group >= 0:
-                hits[document, group] += 1
+        for word in bags.words[bags.starts[document] : bags.starts[document + 1]]:
+            if group_of[word] >= 0:
+                hits[document, group_of[word]] += 1

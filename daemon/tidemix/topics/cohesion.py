@@ -1,105 +1,135 @@
-"""Merges and splits: changes in whether two sets of words are used in the same documents."""
+"""Merges and splits: changes in whether two sets of words are used in the same documents.
+
+For sets of which a document has a and b words, cohesion is Σab / √(Σa(a−1)·Σb(b−1)). It is about 1
+if they are used together and 0 if apart, however long the documents and however many there are.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from tidemix.topics.bags import Bags, Floats, Indices
+from tidemix.kernel import kernel
+from tidemix.topics.bags import Bags, Doubles, Floats, Groups, Indices
 from tidemix.topics.evidence import Change, Slice
-from tidemix.topics.lda import Doubles, Lda
+from tidemix.topics.lda import Lda
 
-SIGNATURE = 60
-TOGETHER = 0.3
-APART = 0.4
-SURE = 3.0
+OWNED = 0.4  # a word marks the topic that has this share of its uses; higher leaves too few marks
+TOGETHER = 0.3  # the least cohesion of topics that have merged
+APART = 0.4  # the most cohesion of the sides of a split
+CHANGE = 2  # cohesion must also have changed by this factor,
+SURE = 3.0  # and by so many standard errors
+SIDE = 0.15  # the least share of the documents that a side of a split has
+PAIRS = 16
+GAP = 3
+BOTH = 0
 
 
-def signatures(lda: Lda) -> list[Indices]:
-    """For each topic, the most used of the words that are mostly its own."""
-    counts, _, frequency, _ = lda.tables
-    words = np.flatnonzero(frequency > 2 * lda.scale)
-    owner = counts[words].argmax(1)
-    count = counts[words, owner]
-    owned = count / frequency[words]
-    order = np.argsort(-count * owned, kind="stable")
-    order = order[owned[order] > 0.5]
-    words, owner = words[order], owner[order]
-    return [words[owner == topic][:SIGNATURE] for topic in range(lda.topics)]
+def find_rearrangements(lda: Lda, ripe: list[int], slices: list[Slice]) -> Iterator[Change]:
+    """The merges, then the splits, of the topics `ripe`, that both of the last two slices show."""
+    leaders, counts = lda.leaders.words[ripe], lda.leaders.counts[ripe]
+    owned = (counts > OWNED * lda.tables.frequency[leaders]) & (counts > 0)
+    owned &= counts >= lda.tables.counts[leaders].max(2) if BOTH else True
+    marks = [words[own] for words, own in zip(leaders, owned, strict=True)]
+    groups = Groups.of(marks, lda.words)
+    earlier = Bags.join(each.bags for each in slices[-6 : -GAP if len(slices) > GAP + 1 else 2])
+    stages = [
+        bags.only(groups.of_word >= 0) for bags in (earlier, slices[-2].bags, slices[-1].bags)
+    ]
+    hits = [bags.hits(groups) for bags in stages]
+    since = slices[-2].start
+    for members in _merged(hits):
+        parents = [ripe[member] for member in members]
+        yield Change("merge", since, parents, [np.sum([lda.column(k) for k in parents], 0)])
+
+    enough = np.flatnonzero(np.min([(each >= 2).sum(0) for each in hits], 0) >= PAIRS)
+    if not len(enough):
+        return
+    marks = [marks[member] for member in enough]
+    for member, words, side in zip(enough, marks, _cuts(marks, lda.words, stages), strict=True):
+        if side is None:
+            continue
+        sides = Groups.of([words[side[: len(words)]], words[~side[: len(words)]]], lda.words)
+        side_hits = [bags.hits(sides) for bags in stages]
+        (was, was_error), (now, error) = (np.array(cohesion(side_hits[i]))[:, 0, 1] for i in (0, 2))
+        recent = np.vstack(side_hits[1:])
+        about = [(recent.sum(1) >= 2) & (recent.argmax(1) == i) for i in (0, 1)]
+        sizes = [each.sum() for each in about]
+        if was - now > SURE * np.hypot(error, was_error) and min(sizes) > SIDE * sum(sizes):
+            bags = Bags.join(each.bags for each in slices[-2:])
+            uses = [bags.where(each).spread(lda.words) + 0.1 for each in about]
+            column = lda.column(ripe[member]) / sum(uses)
+            yield Change("split", since, [ripe[member]], [column * each for each in uses])
 
 
 def cohesion(hits: Floats) -> tuple[Doubles, Doubles]:
-    """For each pair of word sets: 1 if used together, 0 if apart; and the standard error."""
-    both = (hits.T @ hits).astype(np.float64)
-    alone = np.sqrt(np.maximum(both.diagonal() - hits.sum(0), 1))
-    scale, squares = np.outer(alone, alone), hits * hits
-    return both / scale, np.sqrt(squares.T @ squares + 1) / scale
+    """The cohesion of each two columns of `hits`, and its standard error."""
+    products, squares = (hits.T @ hits).astype(np.float64), hits * hits
+    alone = np.sqrt(np.maximum(products.diagonal() - hits.sum(0), 1))
+    scale = np.outer(alone, alone)
+    return products / scale, np.sqrt(squares.T @ squares + 1) / scale
 
 
-def grouping(sets: list[Indices], words: int) -> Indices:
-    group_of = np.full(words, -1)
-    for group, members in enumerate(sets):
-        group_of[members] = group
-    return group_of
+def _merged(hits: list[Floats]) -> Iterator[list[int]]:
+    """The sets of columns that are linked by risen cohesion."""
+    (was, was_error), *recent = map(cohesion, hits)
+    linked = ~np.eye(len(was), dtype=bool)
+    for now, error in recent:
+        linked &= (now > TOGETHER) & (now > CHANGE * was)
+        linked &= now - was > SURE * np.hypot(error, was_error)
+    while linked.any():
+        members = linked[linked.any(1).argmax()].copy()
+        while linked[members].any():
+            reached = linked[members].any(0)
+            linked[members] = False
+            members |= reached
+        yield np.flatnonzero(members).tolist()
 
 
-def find_merges(
-    lda: Lda, marks: list[Indices], before: Bags, recent: list[Slice]
-) -> Iterator[Change]:
-    group_of = grouping(marks, lda.words)
-    was, was_error = cohesion(before.hits(group_of, len(marks)))
-    joined = ~np.eye(len(marks), dtype=bool)
-    for part in recent:
-        now, error = cohesion(part.bags.hits(group_of, len(marks)))
-        joined &= (
-            (now > TOGETHER) & (now > 2 * was) & (now - was > SURE * np.hypot(error, was_error))
-        )
-    while joined.any():
-        members = joined[joined.any(1).argmax()]
-        for _ in marks:
-            members = members | joined[members].any(0)
-        joined[members] = False
-        parents = np.flatnonzero(members).tolist()
-        yield Change("merge", recent[0].start, parents, [sum(map(lda.column, parents))])
+def _cuts(marks, words, stages):
+    width = max(map(len, marks))
+    place = np.full(words, -1)
+    for group, members in enumerate(marks):
+        place[members] = group * width + np.arange(len(members))
+    pairs = np.zeros((3, len(marks), width, width), np.float32)
+    room = np.empty((len(marks), width + 1), np.intp)
+    for bags, table in zip(stages, pairs):
+        _pair(bags, place, table, room)
+    pairs += pairs.transpose(0, 1, 3, 2)
+    change = _affinity(pairs[1]) - _affinity(pairs[0])
+    change += (
+        np.eye(width, dtype=np.float32) * np.sqrt((change * change).sum((1, 2), keepdims=True)) / 2
+    )
+    for _ in range(5):
+        change = change @ change
+        change /= np.abs(change).max((1, 2), keepdims=True) + 1e-30
+    side = change[np.arange(len(marks)), change.diagonal(0, 1, 2).argmax(1)] > 0
+    sides = np.stack([side, ~side], 2).astype(np.float32)
+    met = sides.transpose(0, 2, 1) @ pairs @ sides
+    was, first, now = met[..., 0, 1] / np.sqrt(
+        np.maximum(met[..., 0, 0], 1) * np.maximum(met[..., 1, 1], 1)
+    )
+    parted = np.maximum(first, now) < np.minimum(APART, was / CHANGE)
+    return [s if p else None for s, p in zip(side, parted)]
 
 
-def find_splits(
-    lda: Lda, marks: list[Indices], before: Bags, recent: list[Slice]
-) -> Iterator[Change]:
-    owner = grouping(marks, lda.words)
-    stages = [before, *(part.bags for part in recent)]
-    all_hits = [bags.hits(owner, len(marks)) for bags in stages]
-    for topic, words in enumerate(marks):
-        chosen = [np.flatnonzero(hits[:, topic] >= 2) for hits in all_hits]
-        if len(words) < 6 or min(map(len, chosen)) < 16:
-            continue
-        group_of = np.full(lda.words, -1)
-        group_of[words] = np.arange(len(words))
-        parts = [bags.take(documents) for bags, documents in zip(stages, chosen)]
-        has = [part.hits(group_of, len(words)) for part in parts]
-        side = np.linalg.eigh(_affinity(has[1]) - _affinity(has[0]))[1][:, -1] > 0
-        sides = np.stack([side, ~side], 1).astype(np.float32)
-        hits = [table @ sides for table in has]
-        (was, was_error), (first, _), (now, error) = (np.array(cohesion(h))[:, 0, 1] for h in hits)
-        second = np.vstack(hits[1:]).argmax(1) > 0
-        if (
-            max(first, now) < min(APART, was / 2)
-            and was - now > SURE * np.hypot(error, was_error)
-            and 0.15 < second.mean() < 0.85
-        ):
-            after = Bags.join(parts[1:])
-            a, b = (
-                after.take(np.flatnonzero(d)).spread(lda.words) + 0.1 for d in (second, ~second)
-            )
-            column = lda.column(topic)
-            yield Change(
-                "split", recent[0].start, [topic], [column * a / (a + b), column * b / (a + b)]
-            )
+def _affinity(pairs: Floats) -> Floats:
+    """How much more often each two words meet than their degrees give."""
+    degree = pairs.sum(2, keepdims=True)
+    total = degree.sum(1, keepdims=True) + 1e-9
+    root = 1 / np.sqrt(degree + total / 400)
+    return (pairs - degree / total * degree.transpose(0, 2, 1)) * root * root.transpose(0, 2, 1)
 
 
-def _affinity(has: Floats) -> Floats:
-    """How much more each pair of words goes together than their degrees give."""
-    both = has.T @ has
-    np.fill_diagonal(both, 0)
-    degree = both.sum(0) + both.sum() / len(both) / 10 + 1e-9
-    root = np.sqrt(degree)
-    return (both - np.outer(both.sum(0), both.sum(0)) / (both.sum() + 1e-9)) / np.outer(root, root)
+@kernel
+def _pair(bags: Bags, place: Indices, pairs: Floats, met: Indices) -> None:
+    width = pairs.shape[1]
+    for document in range(len(bags.starts) - 1):
+        for group in range(len(met)):
+            met[group, width] = 0
+        for word in bags.words[bags.starts[document] : bags.starts[document + 1]]:
+            if place[word] >= 0:
+                group, rank = place[word] // width, place[word] % width
+                count = met[group, width]
+                for other in range(count):
+                    pairs[group, rank, met[group, other]] += 1
+                met[group, count], met[group, width] = rank, count + 1

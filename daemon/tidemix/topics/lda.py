@@ -1,259 +1,175 @@
-"""Latent Dirichlet allocation by online EM: each document updates the counts once, in order.
-
-    φ[w, k] = (counts[w, k] + B·p[w]) / (totals[k] + B)     p[w]: the word's share of all text
-    r[w, k] = θ[k]·φ[w, k] / (Σ θ·φ[w] + background·Σ θ·p[w])
-    θ[k]    = α + Σ c[w]·r[w, k]
-
-B is β times the number of words seen. The prior has the shape of the word frequencies, because
-under a flat one the first topics to learn the common words take every document.
-"""
+"""The word counts of every topic, which can be learned, ranked, cleared and filled."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
-from tidemix.topics.bags import Bags, Floats, Indices, Words
+from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
+from tidemix.topics.sweep import FEW, KNOWN, SCALE, TOKENS, Mixtures, Prior, Tables, sweep
 
-Doubles = NDArray[np.float64]
-
-WIDE_PASSES = 2  # over all topics, to find the few that a document may be about
-NARROW_PASSES = 8  # over those few
-FEW = 8  # a document has at most so many topics, and one for so many distinct words
-RESCALE = 1e6  # the scale at which it is divided out, well inside float32's range
-DOCUMENTS, SCALE, TOKENS, VOCABULARY = range(4)  # the places in `Tables.tally`
+LEADERS = 60  # the words of a topic that the rules read; more cost time and add only noise
+PLACES = 8  # room for topics is made so many at a time, the width of a vector instruction
 
 
-class Prior(NamedTuple):
-    alpha: float
-    beta: float
-    background: float  # the odds that a word is common usage, and belongs to no topic
-    seed: int
+class Leaders(NamedTuple):
+    """A row for each topic: its most used words, then -1 if it has too few; and their counts."""
 
-
-class Tables(NamedTuple):
-    """Forgetting is lazy: new counts are multiplied by a scale that keeps rising."""
-
-    counts: Floats  # [word, topic]
-    totals: Doubles  # [topic]
-    frequency: Doubles  # [word]
-    tally: Doubles
+    words: Indices
+    counts: Floats
 
 
 @dataclass
 class Lda:
-    """Topics are columns, which can be added and dropped. Counts are read and given unscaled."""
+    """A topic is a column of the tables. Counts go in and out with the scale taken off."""
 
     prior: Prior
     tables: Tables
+    leaders: Leaders
+    risen: Mask  # the words whose counts may have risen since `leaders` was made
 
     @classmethod
-    def blank(cls, prior: Prior, topics: int, words: int = 0) -> "Lda":
-        counts = np.zeros((words, topics), np.float32)
-        return cls(
-            prior, Tables(counts, np.zeros(topics), np.zeros(words), np.array([0, 1.0, 0, 0]))
-        )
+    def blank(cls, prior: Prior, topics: int) -> Self:
+        counts = np.zeros((0, topics), np.float32)
+        tables = Tables(counts, np.zeros(topics), np.zeros(0), np.array([0.0, 1.0, 0.0, 0.0]))
+        return cls(prior, tables, _no_leaders(topics), np.zeros(0, bool))
 
     @property
     def topics(self) -> int:
+        """How many places there are, some of which may be empty."""
         return len(self.tables.totals)
 
     @property
     def words(self) -> int:
+        """Word ids are below this."""
         return len(self.tables.frequency)
 
     @property
     def scale(self) -> float:
         return float(self.tables.tally[SCALE])
 
-    def learn(self, bags: Bags, memory: float) -> Floats:
-        """Learn, forgetting over `memory` documents. Returns the words given to each topic."""
-        self.make_room(bags.words.max(initial=-1) + 1)
-        return self._sweep(bags, memory)
+    def learn(self, bags: Bags, learned: Mask, memory: float) -> Mixtures:
+        """Fit every document, and learn from those marked, forgetting over `memory` documents."""
+        needed = int(bags.words.max(initial=-1)) + 1
+        if needed > self.words:
+            # Sizes come from one fixed series, so that batch cuts leave no trace in the state.
+            step = 1 << max(8, needed.bit_length() - 3)
+            self._grow(words=-(-needed // step) * step - self.words)
+        self.risen[bags.words] = True
+        return self._sweep(bags, learned, memory)
 
-    def infer(self, bags: Bags) -> Floats:
-        """How many of each document's words each topic explains."""
+    def infer(self, bags: Bags) -> Mixtures:
         if bags.words.max(initial=-1) >= self.words:
             bags = bags.only(np.arange(bags.words.max() + 1) < self.words)
-        return self._sweep(bags, 0.0)
+        return self._sweep(bags, np.zeros(bags.size, bool), 1)
 
-    def _sweep(self, bags: Bags, memory: float) -> Floats:
-        explained = np.zeros((bags.size, self.topics), np.float32)
-        longest = bags.lengths.max(initial=0)
-        _sweep(
-            bags,
-            self.tables,
-            self.prior,
-            float(memory),
-            explained,
-            np.empty((FEW + 2, longest), np.float32),
-            np.empty((4, self.topics + FEW), np.float32),
-            np.empty(FEW, np.int64),
-        )
-        return explained
-
-    def make_room(self, words: int) -> None:
-        if words > self.words:
-            # Sizes come from one fixed series, so that batch cuts leave no trace in the state.
-            step = 1 << max(8, int(words).bit_length() - 3)
-            extra = -(-words // step) * step - self.words
-            counts, totals, frequency, tally = self.tables
-            counts = np.pad(counts, ((0, extra), (0, 0)))
-            self.tables = Tables(counts, totals, np.pad(frequency, (0, extra)), tally)
+    def rank(self) -> None:
+        """Bring `leaders` up to date. All counts fade alike, so only risen words can join them."""
+        former = self.leaders.words.T.ravel()
+        former = former[former >= 0]
+        self.risen[former] = True
+        candidates = np.concatenate([former, np.flatnonzero(self.risen)])
+        self.leaders = _no_leaders(self.topics)
+        least = np.zeros(self.topics, np.float32)
+        _rank(self.tables.counts, candidates, self.risen, self.leaders, least)
 
     def phi(self) -> Doubles:
-        """Each topic's word probabilities, a row each."""
+        """Each topic's smoothed word probabilities, up to the last word in use."""
         counts, totals, frequency, tally = self.tables
-        mass = self.prior.beta * max(tally[VOCABULARY], 1) * self.scale
-        known = np.flatnonzero(frequency).max(initial=-1) + 1
-        common = frequency[:known] + 1e-6 * self.scale
-        return np.asarray(
-            (counts[:known].T + mass * common / common.sum()) / (totals[:, None] + mass)
-        )
+        used = np.flatnonzero(frequency).max(initial=-1) + 1
+        common = frequency[:used] + 1e-6 * self.scale
+        mass = self.prior.beta * max(tally[KNOWN], 1) * self.scale
+        phi: Doubles = (counts[:used].T + mass * common / common.sum()) / (totals[:, None] + mass)
+        return phi
 
     def column(self, topic: int) -> Doubles:
         return self.tables.counts[:, topic] / np.float64(self.scale)
 
-    def rearrange(self, kept: Indices, added: Doubles) -> None:
-        """Keep the topics `kept`, then add the rows of `added`, taking their words from those."""
-        counts, _, frequency, tally = self.tables
-        added = np.minimum(added * self.scale, frequency)
-        counts = counts[:, kept]
-        taken = np.flatnonzero(added.any(0))
-        left = np.maximum(frequency[taken] - added[:, taken].sum(0), 0)
-        counts[taken] *= np.minimum(1, left / (counts[taken].sum(1) + 1e-30))[:, None]
-        counts = np.ascontiguousarray(np.hstack([counts, added.T], dtype=np.float32))
-        self.tables = Tables(counts, counts.sum(0, np.float64), frequency, tally)
+    def clear(self, topic: int) -> None:
+        self.tables.counts[:, topic] = self.tables.totals[topic] = 0
 
-    def forget(self, words: Words) -> None:
+    def fill(self, topic: int, column: Doubles) -> None:
+        """Start a topic in an empty place. It takes its words from topics that swallowed them."""
+        if topic == self.topics:
+            self._grow(topics=PLACES)
+        counts, totals, frequency, _ = self.tables
+        words = np.flatnonzero(column > 0)
+        given = np.minimum(column[words] * self.scale, frequency[words])
+        old = counts[words]
+        new = old * np.minimum(1, (frequency[words] - given) / (old.sum(1) + 1e-30))[:, None]
+        new[:, topic] = given
+        counts[words] = new
+        totals += (new - old).sum(0)
+        self.risen[words] = True
+
+    def forget(self, gone: Mask) -> None:
         counts, totals, frequency, tally = self.tables
-        words = words[words < self.words]
-        tally[TOKENS] -= frequency[words].sum()
-        tally[VOCABULARY] -= np.count_nonzero(frequency[words])
-        counts[words] = frequency[words] = 0
+        counts[gone] = frequency[gone] = 0
         totals[:] = counts.sum(0, np.float64)
+        tally[TOKENS], tally[KNOWN] = frequency.sum(), np.count_nonzero(frequency)
+        self.risen[:] = True
+        self.rank()
+
+    def _sweep(self, bags: Bags, learned: Mask, memory: float) -> Mixtures:
+        mixtures = no_mixtures(bags.size)
+        by_word = np.empty((FEW + 2, bags.lengths.max(initial=0)), np.float32)
+        by_topic = np.empty((4, self.topics), np.float32)
+        sweep(bags, learned, self.tables, self.prior, float(memory), mixtures, by_word, by_topic)
+        return mixtures
+
+    def _grow(self, words: int = 0, topics: int = 0) -> None:
+        counts, totals, frequency, tally = self.tables
+        counts = np.pad(counts, ((0, words), (0, topics)))
+        self.tables = Tables(
+            counts, np.pad(totals, (0, topics)), np.pad(frequency, (0, words)), tally
+        )
+        self.risen = np.pad(self.risen, (0, words))
 
     def state(self) -> dict[str, Any]:
-        counts = self.tables.counts
-        used = counts > 0
-        return self.tables._asdict() | {"counts": counts[used], "used": np.packbits(used)}
+        used = self.tables.counts > 0
+        return {
+            **self.tables._asdict(),
+            "counts": self.tables.counts[used],
+            "used": np.packbits(used),
+            "leaders": list(self.leaders),
+            "risen": self.risen,
+        }
 
     @classmethod
-    def restore(cls, state: dict[str, Any], prior: Prior) -> "Lda":
+    def restore(cls, state: dict[str, Any], prior: Prior) -> Self:
         totals, frequency, tally = (state[name].copy() for name in Tables._fields[1:])
         counts = np.zeros((len(frequency), len(totals)), np.float32)
-        counts.reshape(-1)[np.unpackbits(state["used"], count=counts.size) > 0] = state["counts"]
-        return cls(prior, Tables(counts, totals, frequency, tally))
+        counts.ravel()[np.unpackbits(state["used"], count=counts.size) > 0] = state["counts"]
+        tables = Tables(counts, totals, frequency, tally)
+        return cls(prior, tables, Leaders(*state["leaders"]), state["risen"].copy())
+
+
+def no_mixtures(documents: int) -> Mixtures:
+    shape = (documents, FEW)
+    return Mixtures(np.zeros(shape, np.int16), *np.zeros((2, *shape), np.float32))
+
+
+def _no_leaders(topics: int) -> Leaders:
+    return Leaders(np.full((topics, LEADERS), -1), np.zeros((topics, LEADERS), np.float32))
 
 
 @kernel
-def _sweep(
-    bags: Bags,
-    tables: Tables,
-    prior: Prior,
-    memory: float,
-    explained: Floats,
-    by_word: Floats,
-    by_topic: Floats,
-    chosen: Indices,
-) -> None:
-    """Fit each document's mixture in turn and, unless `memory` is 0, add its counts."""
-    counts, totals, frequency, tally = tables
-    topics = len(totals)
-    theta, inverse, weight, gain = by_topic[0], by_topic[1], by_topic[2], by_topic[3]
-    common, ratio = by_word[FEW], by_word[FEW + 1]
-    alpha = np.float32(prior.alpha)
-    for document in range(len(explained)):
-        words = bags.words[bags.starts[document] : bags.starts[document + 1]]
-        times = bags.counts[bags.starts[document] : bags.starts[document + 1]]
-        size = len(words)
-        if size == 0:
+def _rank(counts: Floats, candidates: Indices, due: Mask, leaders: Leaders, least: Floats) -> None:
+    """Insert each candidate that is still `due` into the rows in which it belongs."""
+    words, values = leaders
+    for word in candidates:
+        if not due[word]:
             continue
-        if memory:
-            tally[DOCUMENTS] += 1
-            tally[SCALE] /= 1 - max(2 / (tally[DOCUMENTS] + 100), 1 / memory)
-            if tally[SCALE] > RESCALE:
-                for word in range(len(frequency)):
-                    frequency[word] = frequency[word] / tally[SCALE] + 1e-20 * (frequency[word] > 0)
-                    for k in range(topics):
-                        count = counts[word, k] / tally[SCALE]
-                        counts[word, k] = count if count > 1e-9 else 0
-                for k in range(topics):
-                    totals[k] /= tally[SCALE]
-                tally[TOKENS] /= tally[SCALE]
-                tally[SCALE] = 1
-            for i in range(size):
-                tally[VOCABULARY] += frequency[words[i]] == 0
-                frequency[words[i]] += tally[SCALE] * times[i]
-                tally[TOKENS] += tally[SCALE] * times[i]
-        if topics == 0 or tally[TOKENS] <= 0:
-            continue
-        mass = np.float32(prior.beta * tally[VOCABULARY] * tally[SCALE])
-        for i in range(size):
-            common[i] = frequency[words[i]] / tally[TOKENS] + 1e-15
-        for k in range(topics):
-            theta[k] = 1
-            inverse[k] = 1 / (totals[k] + mass)
-        if memory and tally[DOCUMENTS] <= 10 * topics:  # blank topics are alike but for this noise
-            noise = (prior.seed * 7919 + int(tally[DOCUMENTS])) % 2147483646 + 1
-            for k in range(topics):
-                noise = (noise * noise + 48271 * k + 1) % 2147483647
-                theta[k] += 0.1 * (noise % 1009) / 1009
-
-        for _ in range(WIDE_PASSES):
-            smooth = idle = smoothed = np.float32(0)
-            for k in range(topics):
-                weight[k], gain[k] = theta[k] * inverse[k], 0
-                smooth += weight[k] * mass
-                idle += theta[k] * np.float32(prior.background)
-            for i in range(size):
-                word, total = words[i], (smooth + idle) * common[i]
-                for k in range(topics):
-                    total += counts[word, k] * weight[k]
-                part = times[i] / total
-                smoothed += part * common[i] * mass
-                for k in range(topics):
-                    gain[k] += part * counts[word, k]
-            for k in range(topics):
-                theta[k] = alpha + weight[k] * (gain[k] + smoothed)
-
-        few = min(FEW, topics, (size + FEW - 1) // FEW)
-        for j in range(few):
-            best = 0
-            for k in range(topics):
-                if theta[k] > theta[best]:
-                    best = k
-            chosen[j], weight[j], theta[best] = best, theta[best], -1
-            for i in range(size):
-                by_word[j, i] = (counts[words[i], best] + mass * common[i]) * inverse[best]
-        for step in range(NARROW_PASSES if few > 1 else 1):
-            idle = np.float32(0)
-            for j in range(few):
-                if step:
-                    weight[j] = alpha + gain[j]
-                idle += weight[j] * np.float32(prior.background)
-            for i in range(size):
-                ratio[i] = idle * common[i]
-            for j in range(few):
-                for i in range(size):
-                    ratio[i] += weight[j] * by_word[j, i]
-            for i in range(size):
-                ratio[i] = times[i] / ratio[i]
-            for j in range(few):
-                total = np.float32(0)
-                for i in range(size):
-                    total += ratio[i] * by_word[j, i]
-                gain[j] = weight[j] * total
-
-        for j in range(few):
-            for i in range(size):  # what the prior alone explains is no sign of the topic
-                explained[document, chosen[j]] += (
-                    weight[j] * ratio[i] * counts[words[i], chosen[j]] * inverse[chosen[j]]
-                )
-            if memory and gain[j] > 0.01:
-                totals[chosen[j]] += tally[SCALE] * gain[j]
-                part = np.float32(tally[SCALE] * weight[j])
-                for i in range(size):
-                    counts[words[i], chosen[j]] += part * ratio[i] * by_word[j, i]
+        due[word], entering = False, 0
+        for k in range(len(least)):
+            entering += counts[word, k] > least[k]
+        for k in range(len(least) if entering else 0):
+            count = counts[word, k]
+            if count > least[k]:
+                place = words.shape[1] - 1
+                while place and values[k, place - 1] < count:
+                    words[k, place], values[k, place] = words[k, place - 1], values[k, place - 1]
+                    place -= 1
+                words[k, place], values[k, place] = word, count
+                least[k] = values[k, -1]

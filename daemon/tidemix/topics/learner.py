@@ -9,7 +9,7 @@ import numpy as np
 
 from tidemix.topics.clock import Clock
 from tidemix.topics.copies import Copies
-from tidemix.topics.gibbslda import Export, File
+from tidemix.topics.gibbslda import Export, File, Matrix
 from tidemix.topics.ledger import Period, Steps
 from tidemix.topics.model import Model
 from tidemix.topics.settings import TopicSettings
@@ -91,12 +91,18 @@ class TopicModel:
             tags += self._tagger.tag(chunk, ids, mixtures, self.generation)
         return tags
 
-    def export(self, batches: Iterable[Documents] | None = None) -> Iterator[File]:
-        """The GibbsLDA++ files as names and lines. A name that comes again continues its file."""
+    def topic_words(self) -> tuple[list[int], list[str], Matrix]:
+        """The live topics' ids, the words, and a row of word probabilities for each topic."""
         ids, phi = self._model.topic_words()
         if not len(ids):
-            raise TidemixError("There are no topics to export yet. Let a period close first.")
-        export = Export(self.settings, ids, phi, self._vocabulary.spell)
+            raise TidemixError("There are no live topics yet. Learn more, and let a period close.")
+        spell = self._vocabulary.spell[: phi.shape[1]]
+        phi = phi[:, [id_ for id_, word in enumerate(spell) if word]]
+        return list(ids), list(filter(None, spell)), phi / phi.sum(axis=1, keepdims=True)
+
+    def export(self, batches: Iterable[Documents] | None = None) -> Iterator[File]:
+        """The GibbsLDA++ files as names and lines. A name that comes again continues its file."""
+        export = Export(self.settings, *self.topic_words(), self._vocabulary.spell)
         count = 0
         for batch in batches or ():
             for chunk in _chunks(_listed(batch)):
@@ -122,10 +128,8 @@ class TopicModel:
             copies = self._copies.find(corpus)
             self.copies += int(copies.sum())
             self.empty_documents += int((np.diff(corpus.starts) == 0).sum())
-            learned = corpus.keep(np.repeat(~copies, np.diff(corpus.starts)))
-            self._model.learn(learned, partial(self._describe, part))
+            ids, mixtures = self._model.learn(corpus, partial(self._describe, part), copies)
             if self.settings.tags:
-                ids, mixtures = self._model.infer(corpus)
                 tags += self._tagger.tag(part, ids, mixtures, self.generation)
             if self._vocabulary.full:
                 evicted = self._vocabulary.evict(self._model.word_weights())

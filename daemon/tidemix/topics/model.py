@@ -1,281 +1,233 @@
-"""One topic model that goes on, and the moves that keep its topics true to the stream."""
+"""One topic model that goes on, and the moves that keep its topics true to the stream.
+
+Lineage is the move that was made: topics are never refitted and matched afterwards.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict
+from itertools import count
+from typing import Any, Self
 
-import msgspec
 import numpy as np
 
-from tidemix.topics.bags import Bags, Floats, Indices, Words
-from tidemix.topics.cohesion import find_merges, find_splits, signatures
+from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
+from tidemix.topics.births import Births, opening_topics
+from tidemix.topics.cohesion import find_rearrangements
 from tidemix.topics.corpus import Corpus
-from tidemix.topics.evidence import Change, Slice, excess, largest
-from tidemix.topics.lda import Doubles, Lda, Prior
+from tidemix.topics.evidence import Change, Evidence, Slice
+from tidemix.topics.fading import BIRTH, Track
+from tidemix.topics.lda import Lda, Leaders
+from tidemix.topics.sample import Part, Sample
 from tidemix.topics.settings import TopicSettings
-from tidemix.topics.stories import find_stories
-from tidemix.topics.themes import find_themes
+from tidemix.topics.sweep import Mixtures, Prior
+from tidemix_protocol import Example, Topic
 from tidemix_protocol.errors import SettingError
-from tidemix_protocol.messages import Example, Topic
 
-BACKGROUND = 2.0
-MEMORY = 5000
-SAMPLE = 2000
-THIN = 100
+BACKGROUND = 2.0  # two words in three are common usage; with none, topics absorb any text
+ODDS = 5.0  # higher keeps topics purer, and leaves more documents to none
+MEMORY = 5000  # in documents, or three periods if that is more
+RIPE = 4  # the age, in slices, at which a topic has a past that a change can be tested against
 MOST_TOPICS = 100
-FADED = 0.25
-STRONG = 40.0
-EXPLAINED = 0.3
-SAME = 9
-
-
-@dataclass
-class Track:
-    id: int
-    age: int = 0
-    support: float = 0.0
-    level: float = 0.0
-    doubt: float = 0.0
-    faded: int = 0
-    since: int = 0
-    words: list[int] = field(default_factory=list)
+TOP_WORDS = 20
+EXAMPLES = 3
+BETA = 1
+TF = 0.5
 
 
 class Model:
     """Learns document by document, and says at each period's close what became of each topic."""
 
     def __init__(self, settings: TopicSettings) -> None:
-        self.fixed = settings.count
-        prior = Prior(
-            settings.alpha, settings.beta, 0.0 if self.fixed else BACKGROUND, settings.seed
-        )
-        self.lda = Lda.blank(prior, self.fixed or 0)
-        self.tracks: list[Track] = []
-        self.next_id = 0
-        self.seen = 0
-        self.sample = Bags.join([])
-        self.keys = np.empty(0, np.uint32)
-        self.examples: list[Example] = []
-        self.slices: list[Slice] = []
-        self.pool: list[Slice] = []
-        self.rates = np.zeros(0)
-        self.strengths: list[float] = []
+        self._settings = settings
+        background, odds = (0.0, 1.0) if settings.count else (float(BACKGROUND), float(ODDS))
+        prior = Prior(settings.alpha, settings.beta * BETA, background, odds, settings.seed)
+        self._lda = Lda.blank(prior, settings.count or 0)
+        self._memory = MEMORY
+        self._sample = Sample()
+        self._evidence = Evidence()
+        self._births = Births()
+        self._tracks: dict[int, Track] = {}  # by place in the tables, oldest first
+        self._next_id = 0
 
-    def learn(self, corpus: Corpus, describe: Callable[[int], Example]) -> None:
-        bags = Bags.of(corpus)
-        if not self.fixed:
-            bags.counts[:] = 1
-        self.lda.learn(bags, MEMORY)
-        used = np.flatnonzero(bags.lengths)
-        keys = np.concatenate(
-            [
-                self.keys,
-                (self.seen + np.arange(len(used))).astype(np.uint32) * np.uint32(2654435761),
-            ]
-        )
-        self.seen += len(used)
-        kept = np.sort(np.argsort(keys, kind="stable")[:SAMPLE])
-        old = len(self.keys)
-        self.sample = Bags.join(
-            [self.sample.take(kept[kept < old]), bags.take(used[kept[kept >= old] - old])]
-        )
-        self.examples = [
-            self.examples[i] if i < old else describe(int(used[i - old])) for i in kept.tolist()
-        ]
-        self.keys = keys[kept]
+    def learn(
+        self, corpus: Corpus, describe: Callable[[int], Example], copies: Mask
+    ) -> tuple[list[int], Floats]:
+        """Learn all but the `copies`. With `topics.tags`, returns each mixture as it was then.
 
-    def close(self, start: int, spell: Sequence[str]) -> list[Topic]:
-        entries: list[Topic] = []
-        events: dict[int, dict[str, Any]] = {}
-        if self.fixed and not self.tracks and self.sample.size:
-            self.tracks = [Track(i) for i in range(self.fixed)]
-            events = {i: {"state": "new", "parents": [], "since": start} for i in range(self.fixed)}
-        mixtures = self._mixtures(self.sample)
-        if not self.fixed and self.sample.size:
-            self.pool.append(Slice(start, self.sample))
-            for track, support in zip(self.tracks, mixtures.sum(0).tolist()):
-                track.support += support
-            gone: list[int] = []
-            children = []
-            for change in list(self._changes()):
-                if set(change.parents) & set(gone):
-                    continue
-                gone += change.parents
-                parents = [self.tracks[k].id for k in change.parents]
-                if change.state == "die":
-                    entries.append(
-                        Topic(
-                            id=parents[0],
-                            state="die",
-                            parents=parents,
-                            since=change.since,
-                            share=0.0,
-                            words=self._words(change.parents[0], spell),
-                            examples=[],
-                        )
-                    )
-                for child in change.children:
-                    events[self.next_id] = {
-                        "state": change.state,
-                        "parents": parents,
-                        "since": change.since,
-                    }
-                    self.next_id += 1
-                    children.append(child)
-            if gone or children:
-                kept = np.setdiff1d(np.arange(len(self.tracks)), gone)
-                self.lda.rearrange(kept, np.array(children).reshape(-1, self.lda.words))
-                self.tracks = [self.tracks[k] for k in kept] + [Track(i) for i in events]
-                mixtures = self._mixtures(self.sample)
-        shares = mixtures.sum(0, np.float64) / max(1, self.sample.size)
-        fit = mixtures * np.log1p(self.sample.lengths)[:, None] ** 0.2
-        for k, track in enumerate(self.tracks):
-            track.words = largest(self.lda.column(k), 20).tolist()
-            if not track.level:
-                track.level = float(shares[k])
-            event = events.get(track.id, {"state": "grow", "parents": [track.id]})
-            examples = [self.examples[i] for i in largest(fit[:, k] * (mixtures[:, k] > 0.4), 3)]
-            entries.append(
-                Topic(
-                    id=track.id,
-                    share=round(float(shares[k]), 6),
-                    words=self._words(k, spell),
-                    examples=examples,
-                    **event,
-                )
-            )
-        self.sample, self.keys, self.examples = Bags.join([]), self.keys[:0], []
-        return entries
-
-    def _changes(self) -> Iterator[Change]:
-        if self.tracks and sum(part.bags.size for part in self.pool) < THIN:
-            return
-        now = Slice(self.pool[0].start, Bags.join([part.bags for part in self.pool]))
-        self.pool, self.slices = [], [*self.slices[-5:], now]
-        spread = now.bags.spread(self.lda.words) / now.bags.size
-        rates = np.pad(self.rates, (0, self.lda.words - len(self.rates)))
-        weight = max(
-            min(0.5, now.bags.size / MEMORY), 1 / len(self.slices) if len(self.slices) < 6 else 0.1
-        )
-        self.rates = rates + weight * (spread - rates)
-        if not self.tracks:
-            for n, documents in enumerate(
-                find_themes(now.bags, self.lda.words, self.lda.prior.seed)
-            ):
-                if not n or len(documents) >= 5:
-                    yield Change(
-                        "new",
-                        now.start,
-                        [],
-                        [
-                            self._counts(
-                                now.bags, documents, spread * (len(documents) < now.bags.size)
-                            )
-                        ],
-                    )
-            return
-        if len(self.slices) >= 4:
-            marks = [m if t.age >= 3 else m[:0] for m, t in zip(signatures(self.lda), self.tracks)]
-            before = Bags.join([part.bags for part in self.slices[: max(2, len(self.slices) - 3)]])
-            yield from find_merges(self.lda, marks, before, self.slices[-2:])
-            yield from find_splits(self.lda, marks, before, self.slices[-2:])
-        for k, track in enumerate(self.tracks):
-            track.age += 1
-            track.doubt = max(
-                0, track.doubt + FADED * max(track.level, 0.01) * now.bags.size - track.support
-            )
-            track.faded = track.faded + 1 if track.doubt else 0
-            if track.faded == 1:
-                track.since = now.start
-            if not track.faded:
-                track.level += (track.support / now.bags.size - track.level) / min(
-                    track.age + 1, 20
-                )
-            track.support = 0.0
-            if track.faded >= 2 and track.doubt >= 2:
-                yield Change("die", track.since, [k], [])
-        stories = [
-            story
-            for story in find_stories(now.bags, rates)
-            if not self._known(self._counts(now.bags, story.documents, rates))
-        ]
-        bar = max([STRONG, *sorted(self.strengths)[-16:-15]])
-        best = [story.strength for story in stories[:3]]
-        self.strengths = [*self.strengths[-57:], *best, *[0.0] * (3 - len(best))]
-        for story in stories[: min(3, max(0, MOST_TOPICS - len(self.tracks)))]:
-            if story.strength > bar:
-                yield Change("new", now.start, [], [self._counts(now.bags, story.documents, rates)])
-
-    def _known(self, counts: Doubles) -> bool:
-        top = set(largest(counts, 20).tolist())
-        return any(len(top.intersection(track.words)) >= SAME for track in self.tracks)
-
-    def _counts(self, bags: Bags, documents: Indices, rates: Doubles) -> Doubles:
-        return excess(bags.take(documents), rates)
-
-    def _mixtures(self, bags: Bags) -> Floats:
-        explained = self.lda.infer(bags)
-        return explained / np.maximum(explained.sum(1), EXPLAINED * bags.lengths + 1e-9)[:, None]
-
-    def _words(self, topic: int, spell: Sequence[str]) -> list[tuple[str, float]]:
-        counts = self.lda.column(topic)
-        total = counts.sum()
-        return [(spell[w], round(float(counts[w] / total), 6)) for w in largest(counts, 20)]
-
-    def forget(self, word_ids: Words) -> None:
-        self.lda.forget(word_ids)
-        wanted = ~np.isin(np.arange(self.lda.words), word_ids)
-        self.sample = self.sample.only(wanted)
-        self.rates = self.rates * wanted[: len(self.rates)]
-        for parts in (self.slices, self.pool):
-            parts[:] = [Slice(start, bags.only(wanted)) for start, bags in parts]
-
-    def word_weights(self) -> Doubles:
-        return self.lda.tables.frequency / self.lda.scale
+        `describe` makes the example for a document, and may be called until the next batch.
+        """
+        bags = self._bags(corpus)
+        mixtures = self._lda.learn(bags, ~copies, self._memory)
+        self._sample.add(bags, mixtures, ~copies, describe)
+        return self._dense(mixtures) if self._settings.tags else ([], mixtures.weights[:, :0])
 
     def infer(self, corpus: Corpus) -> tuple[list[int], Floats]:
-        bags = Bags.of(corpus)
-        if not self.fixed:
-            bags.counts[:] = 1
-        return [t.id for t in self.tracks], self._mixtures(bags)[:, : len(self.tracks)]
+        """The live topics' ids, and a row for each document that sums to 1, or to 0."""
+        return self._dense(self._lda.infer(self._bags(corpus)))
 
     def topic_words(self) -> tuple[list[int], Doubles]:
-        return [t.id for t in self.tracks], self.lda.phi()[: len(self.tracks)]
+        """The live topics' ids, and a row of smoothed word probabilities for each."""
+        return self._ids(), self._lda.phi()[list(self._tracks)]
+
+    def word_weights(self) -> Doubles:
+        """How often each word has been used lately."""
+        return self._lda.tables.frequency / self._lda.scale
+
+    def forget(self, words: Indices) -> None:
+        """Lose all trace of these word ids, so that they can be used again."""
+        gone = np.isin(np.arange(self._lda.words), words)
+        for part in (self._lda, self._sample, self._evidence):
+            part.forget(gone)
+
+    def close(self, start: int, spell: Sequence[str]) -> list[Topic]:
+        """End the period that began at `start`."""
+        part, known = self._sample.gather(), self._lda.leaders
+        self._lda.rank()
+        dead: list[Topic] = []
+        origins: dict[int, dict[str, Any]] = {}
+        ended: dict[int, int] = {}
+        changes = list(self._changes(start, part, known)) if part.bags.size else []
+        children: list[tuple[dict[str, Any], Doubles]] = []
+        for state, since, parents, columns in changes:
+            crowded = len(self._tracks) + len(children) + len(columns) - len(parents) > MOST_TOPICS
+            if any(place in ended for place in parents) or (crowded and not self._settings.count):
+                continue
+            ended |= {place: self._tracks.pop(place).id for place in parents}
+            origin = {"state": state, "since": since, "parents": [ended[k] for k in parents]}
+            children += [(origin, column) for column in columns]
+            if state == "die":
+                words = self._top_words(spell)[parents[0]]
+                dead.append(
+                    Topic(id=ended[parents[0]], share=0.0, words=words, examples=[], **origin)
+                )
+        for place in ended:
+            self._lda.clear(place)
+        for origin, column in children:
+            place = next(place for place in count() if place not in self._tracks)
+            if not self._settings.count:
+                self._lda.fill(place, column)
+            self._tracks[place], origins[place] = Track(self._next_id), origin
+            self._next_id += 1
+        if ended or origins:
+            self._lda.rank()
+            part = part._replace(mixtures=self._refit(part, list(ended), origins))
+        topics = self._entries(part, origins, spell)
+        self._memory = max(MEMORY, 3 * self._sample.offered)
+        self._sample = Sample()
+        return topics + dead
+
+    def _changes(self, start: int, part: Part, known: Leaders) -> Iterator[Change]:
+        if self._settings.count:
+            if not self._tracks:
+                yield Change("new", start, [], [np.zeros(0)] * self._settings.count)
+            return
+        lda, evidence, tracks = self._lda, self._evidence, self._tracks
+        support = self._sum(part.mixtures.topics, part.mixtures.fits)
+        for place, track in tracks.items():
+            track.support += support[place]
+        period = Slice(start, part.bags, ~part.mixtures.fits.any(1))
+        if not evidence.add(period, lda.words, at_once=not tracks):
+            return
+        now = evidence.slices[-1]
+        if not tracks:
+            yield from opening_topics(now, lda.words, lda.prior.seed)
+            return
+        for place, track in tracks.items():
+            if track.has_died(now.start, now.bags.size) and track.faded_since is not None:
+                yield Change("die", track.faded_since, [place], [])
+        if ripe := [k for k, track in tracks.items() if track.age >= RIPE and not track.shortfall]:
+            yield from find_rearrangements(lda, ripe, evidence.slices)
+        yield from self._births.find(evidence, known, lda.prior.seed)
+
+    def _refit(self, part: Part, ended: list[int], origins) -> Mixtures:
+        """The period's mixtures, fitted again where they have topics that began or ended."""
+        old, new = part.mixtures, self._lda.infer(part.bags)
+        places = np.arange(self._lda.topics)
+        changed = (np.isin(places, ended)[old.topics] * old.weights).any(1)
+        changed |= (np.isin(places, list(origins))[new.topics] * new.fits).any(1)
+        support = self._sum(new.topics, new.fits)
+        for place, origin in origins.items():
+            if origin["state"] == "new" and self._births.told and self._evidence.count > 1:
+                self._tracks[place].usual = BIRTH * support[place] / part.bags.size
+        return Mixtures(*(np.where(changed[:, None], *pair) for pair in zip(new, old, strict=True)))
+
+    def _entries(self, part: Part, origins, spell: Sequence[str]) -> list[Topic]:
+        places, weights, fits = part.mixtures
+        if not self._settings.count:
+            weights = weights * (fits > 0)
+        shares = self._sum(places, weights)
+        words = self._top_words(spell)
+        main = weights.argmax(1)[:, None]
+        owner = np.take_along_axis(places, main, 1)[:, 0]
+        merit = np.take_along_axis(weights * fits, main, 1)[:, 0] * np.sqrt(part.bags.lengths)
+        order = np.lexsort((-merit, owner))
+        order = order[merit[order] > 0]
+        bounds = owner[order].searchsorted(np.arange(self._lda.topics + 1)).tolist()
+        numbers = part.numbers[order].tolist()
+        return [
+            Topic(
+                id=track.id,
+                share=round(shares[place] / max(1, part.bags.size), 6),
+                words=words[place],
+                examples=[
+                    self._sample.example(n)
+                    for n in numbers[bounds[place] : bounds[place + 1]][:EXAMPLES]
+                ],
+                **origins.get(place, {"state": "grow", "parents": [track.id]}),
+            )
+            for place, track in self._tracks.items()
+        ]
+
+    def _top_words(self, spell: Sequence[str]) -> list[list[tuple[str, float]]]:
+        words, counts = (table[:, :TOP_WORDS] for table in self._lda.leaders)
+        shares = (counts / np.maximum(self._lda.tables.totals, 1e-30)[:, None]).round(6)
+        return [
+            [(spell[word], share) for word, share in zip(*row, strict=True) if share]
+            for row in zip(words.tolist(), shares.tolist(), strict=True)
+        ]
+
+    def _sum(self, places, values) -> list[float]:
+        return np.bincount(places.ravel(), values.ravel(), self._lda.topics).tolist()
+
+    def _bags(self, corpus: Corpus) -> Bags:
+        bags = Bags.of(corpus)
+        # A word that one document repeats says less than the same count spread over many.
+        return bags if self._settings.count else bags._replace(counts=bags.counts ** np.float32(TF))
+
+    def _ids(self) -> list[int]:
+        return [track.id for track in self._tracks.values()]
+
+    def _dense(self, mixtures: Mixtures) -> tuple[list[int], Floats]:
+        dense = np.zeros((len(mixtures.topics), self._lda.topics), np.float32)
+        documents, parts = np.nonzero(mixtures.weights)
+        dense[documents, mixtures.topics[documents, parts]] = mixtures.weights[documents, parts]
+        return self._ids(), dense[:, list(self._tracks)]
 
     def state(self) -> dict[str, Any]:
         return {
-            "count": self.fixed,
-            "lda": self.lda.state(),
-            "tracks": [asdict(t) for t in self.tracks],
-            "next_id": self.next_id,
-            "seen": self.seen,
-            "sample": list(self.sample),
-            "keys": self.keys,
-            "examples": msgspec.to_builtins(self.examples),
-            "rates": self.rates,
-            "strengths": self.strengths,
-            "slices": [[s, list(b)] for s, b in self.slices],
-            "pool": [[s, list(b)] for s, b in self.pool],
+            "count": self._settings.count,
+            "lda": self._lda.state(),
+            "memory": self._memory,
+            "sample": self._sample.state(),
+            "evidence": self._evidence.state(),
+            "births": asdict(self._births),
+            "tracks": [[place, asdict(track)] for place, track in self._tracks.items()],
+            "next_id": self._next_id,
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any], settings: TopicSettings) -> "Model":
+    def restore(cls, state: dict[str, Any], settings: TopicSettings) -> Self:
         if state["count"] != settings.count:
             raise SettingError(
-                f"topics.count is {settings.count or 'unset'}, but the stored model was learned with "
-                f"it {state['count'] or 'unset'}. Set it back, or start afresh with `tidemix reset` or a new store."
+                f"topics.count is {settings.count or 'unset'}, but it was "
+                f"{state['count'] or 'unset'} when the stored topics were learned. "
+                "Set it back, or start afresh with `tidemix reset` or a new store."
             )
         model = cls(settings)
-        model.lda = Lda.restore(state["lda"], model.lda.prior)
-        model.tracks = [Track(**track) for track in state["tracks"]]
-        model.next_id, model.seen, model.keys = state["next_id"], state["seen"], state["keys"]
-        model.sample, model.rates, model.strengths = (
-            Bags(*state["sample"]),
-            state["rates"],
-            list(state["strengths"]),
-        )
-        model.examples = msgspec.convert(state["examples"], list[Example])
-        model.slices, model.pool = (
-            [Slice(s, Bags(*b)) for s, b in state[name]] for name in ("slices", "pool")
-        )
+        model._lda = Lda.restore(state["lda"], model._lda.prior)
+        model._sample = Sample.restore(state["sample"])
+        model._evidence = Evidence.restore(state["evidence"])
+        model._births = Births(**state["births"])
+        model._tracks = {place: Track(**track) for place, track in state["tracks"]}
+        model._memory, model._next_id = state["memory"], state["next_id"]
         return model
