@@ -60,13 +60,10 @@ class Clock:
         if quiet < self._settings.idle_close:
             return []
         # Closing a period of late documents alone after every lull would run the clock ahead.
-        events, only_late = self._events, 0 < self.ledger.strays == self.ledger.documents
-        unused = events and only_late and not events.times.waiting
-        return (
-            []
-            if events and unused and quiet < events.calendar.length * MILLISECOND
-            else self.close(now)
-        )
+        events, only_late = self._events, self.ledger.strays == self.ledger.documents
+        if events and only_late and not events.times.waiting:
+            return self.close(now) if quiet >= events.calendar.length * MILLISECOND else []
+        return self.close(now)
 
     def disorder(self) -> str | None:
         if not (self._events and self.ledger.disordered):
@@ -105,7 +102,7 @@ class Clock:
         if self._warned or not self._started or isinstance(self._settings.period, int):
             return
         dated = self._events is not None
-        if len(documents) >= FIRST_DATES and all((d.ts is None) == dated for d in documents):
+        if len(documents) >= 100 and all((d.ts is None) == dated for d in documents[-100:]):
             self._warned = True
             log.warning(
                 "These documents have no times, unlike the first, so they count in the open period."

@@ -13,8 +13,8 @@ from tidemix.topics.periods import Calendar
 from tidemix_protocol import Document
 
 STEP_VOTES = 3  # to go on to the next period; more would delay every period of a thin stream
-LEAP_VOTES = 20  # to go out of the calendar's reach, or to come back from there
-MOST_VOTES = 200  # skipping periods takes a twentieth of the open one's documents, up to this
+LEAP_VOTES = 20  # at least, to go out of the calendar's reach or to undo a leap
+MOST_VOTES = 200  # skipping periods takes a twentieth of a period's documents, up to this
 NEAR = 3  # periods by which a document may run ahead of the rest and still wait for its own
 WAITING_BYTES = 32 << 20  # past this, documents are learned sooner than the lateness says
 
@@ -23,10 +23,11 @@ WAITING_BYTES = 32 << 20  # past this, documents are learned sooner than the lat
 class Times:
     """What the clock remembers."""
 
+    first: int  # the date at which the history begins
     start: int  # of the open period
     end: int
     published: int | None = None  # the end of the last period that closed
-    cut_short: int | None = None  # the start of the last that closed for lack of input
+    cut_short: int | None = None  # its start, if it closed for lack of input
     votes: list[int] = field(default_factory=list)
     recalls: int = 0  # documents in a row that call the clock back from a leap
     waiting: dict[int, list[Document]] = field(default_factory=dict)  # by their period's start
@@ -46,11 +47,12 @@ class EventClock:
         """Start at the earliest of the first documents, unless it lies far before most of them."""
         dates = sorted(document.ts for document in first if document.ts is not None)
         at = len(dates) // 2
-        while at and dates[at] - dates[at - 1] <= calendar.reach:
+        while at and dates[at] - dates[at - 1] <= max(calendar.reach, 2 * (dates[-2] - dates[at])):
             at -= 1
-        clock = cls(calendar, ledger, Times(*calendar.period_of(dates[at])))
+        clock = cls(calendar, ledger, Times(dates[at], *calendar.period_of(dates[at])))
         for document in first:
             clock._place(document)
+            clock.times.votes.clear()  # their order is forgiven, so none takes a vote back
         clock.times.votes = [date for date in dates if date >= clock._deadline]
         clock._count_votes()
         return clock
@@ -72,14 +74,13 @@ class EventClock:
         while now is None or self._over(now):
             self._release_wild()
             following = min(times.waiting, default=None)
-            far = following is not None and following - times.end > self.calendar.reach
-            if far and len(times.votes) < 2:
+            reach = max(self.calendar.reach, times.end - times.first)
+            if following is not None and following - times.end > reach and len(times.votes) < 2:
                 self._release_after(times.end)
                 following = None
             if following is None or (now is not None and times.end <= now < following):
                 if self.ledger.documents:
-                    times.cut_short = times.start
-                    self._move_to(times.end)
+                    self._move_to(times.end, cut_short=True)
                 return
             self._move_to(following)
 
@@ -101,7 +102,10 @@ class EventClock:
         elif time >= times.start:
             self.ledger.ready.append(document)
             times.recalls = 0
-            del times.votes[-1:]
+            if times.votes:
+                times.votes.pop()
+                if not times.votes:
+                    self._release_wild()
         else:
             excused = times.cut_short is not None and time >= times.cut_short
             self.ledger.enter_stray(document, excused)
@@ -119,16 +123,17 @@ class EventClock:
         """Undo a leap that a burst of wild dates confirmed, while its period is unpublished."""
         times = self.times
         unpublished = times.published is None or time >= times.published
-        if unpublished and times.start - time > self.calendar.reach:
+        if unpublished and times.start - time > NEAR * self.calendar.length:
             times.recalls += 1
-            if times.recalls == LEAP_VOTES:
-                self.ledger.misplace(self.ledger.documents - self.ledger.strays, times.start)
+            leapers = self.ledger.documents - self.ledger.strays
+            if times.recalls >= max(LEAP_VOTES, leapers):
+                self.ledger.strays += leapers
+                self.ledger.misplace(leapers, times.start)
                 self._open(time)
 
     def _count_votes(self) -> None:
         times = self.times
         while len(times.votes) >= STEP_VOTES and len(times.votes) >= self._votes_needed():
-            self._release_wild()
             self._move_to(min(times.waiting))
         while times.waiting_bytes > WAITING_BYTES:
             if min(times.waiting) < self._deadline or len(times.votes) >= STEP_VOTES:
@@ -141,7 +146,8 @@ class EventClock:
         if gap < self.calendar.length:
             return STEP_VOTES
         least = LEAP_VOTES if gap > self.calendar.reach else STEP_VOTES
-        return min(max(least, self.ledger.documents // 20), MOST_VOTES)
+        size = max(self.ledger.documents, self.ledger.average)
+        return min(max(least, size // 20), MOST_VOTES)
 
     def _release_wild(self) -> None:
         self._release_after(max([self._deadline, *self.times.votes]) + NEAR * self.calendar.length)
@@ -153,10 +159,11 @@ class EventClock:
                 self.ledger.enter_stray(document)
             self.times.votes = [vote for vote in self.times.votes if vote < start]
 
-    def _move_to(self, time: int) -> None:
+    def _move_to(self, time: int, cut_short: bool = False) -> None:
         if self.ledger.documents:
             self.ledger.close(self.times.start, self.times.end, "time")
             self.times.published = self.times.end
+            self.times.cut_short = self.times.start if cut_short else None
         self._open(time)
 
     def _open(self, time: int) -> None:

@@ -1,7 +1,7 @@
 """The topic model in the file formats of GibbsLDA++."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,17 @@ class Export:
     """Rows are the live topics, and words are numbered afresh so that no id is left unused."""
 
     def __init__(
-        self, settings: TopicSettings, ids: Sequence[int], phi: Matrix, spell: Sequence[str]
+        self,
+        settings: TopicSettings,
+        ids: list[int],
+        words: list[str],
+        phi: Matrix,
+        spell: list[str],
     ) -> None:
-        self._settings, self._ids = settings, ids
-        used = [id_ for id_, word in enumerate(spell[: phi.shape[1]]) if word]
-        self._words = _without_spaces([spell[id_] for id_ in used])
-        self._number = np.full(len(spell), -1, np.int32)
-        self._number[used] = np.arange(len(used))
-        self._phi = phi[:, used]
-        self._phi /= self._phi.sum(axis=1, keepdims=True)
+        self._settings, self._ids, self._phi = settings, ids, phi
+        self._words = _without_spaces(words)
+        numbers = {word: number for number, word in enumerate(words)}
+        self._number = np.array([numbers.get(word, -1) for word in spell], np.int32)
 
     def model(self, documents: int) -> Iterator[File]:
         numbered = sorted((word, number) for number, word in enumerate(self._words))
@@ -47,7 +49,7 @@ class Export:
         yield "model-final.others", [f"{name}={value}" for name, value in others.items()]
 
     def documents(self, corpus: Corpus, mixtures: Matrix) -> Iterator[File]:
-        """θ is smoothed by α as in GibbsLDA++, and each token goes to its likeliest topic."""
+        """Theta is smoothed by alpha as in GibbsLDA++, and a token gets its likeliest topic."""
         numbers = self._number[corpus.words]
         corpus = Corpus(numbers, corpus.starts).keep(numbers >= 0)
         theta = mixtures * np.diff(corpus.starts)[:, None] + self._settings.alpha
@@ -73,7 +75,7 @@ def _numbers(row: Matrix) -> str:
 
 def _without_spaces(words: list[str]) -> list[str]:
     """A token such as "new york" would break the files' columns, so it becomes "new_york"."""
-    taken = set(words)
+    words, taken = list(words), set(words)
     for at, word in enumerate(words):
         if (joined := re.sub(r"\s", "_", word)) != word:
             while joined in taken:

@@ -37,7 +37,7 @@ class Ledger:
     strays: int = 0  # documents in the open period that are dated outside it
     late: int = 0  # the same, in all periods
     misplaced: int = 0  # those of them that are a sign of disorder
-    excess: float = 0.0  # of misplaced documents over their share, in the stretch that is worst now
+    excess: float = 0.0  # of misplaced documents over their share, in the latest stretch
     last_misplaced: tuple[int, int] = (0, 0)  # its position and its date
     bad_stretch: bool = False
 
@@ -49,6 +49,11 @@ class Ledger:
     def documents(self) -> int:
         """In the open period."""
         return self.position - self.opened_at
+
+    @property
+    def average(self) -> int:
+        """Documents in a closed period."""
+        return self.opened_at // max(self.periods, 1)
 
     @property
     def disordered(self) -> bool:
@@ -66,8 +71,7 @@ class Ledger:
         self.excess = max(0.0, self.excess - STRAY_SHARE * since) + documents
         self.misplaced += documents
         self.last_misplaced = (self.position, date)
-        average = self.opened_at / max(self.periods, 1)
-        self.bad_stretch |= self.excess >= max(SHORTEST_STRETCH, average)
+        self.bad_stretch |= self.excess >= max(SHORTEST_STRETCH, self.average)
 
     def close(self, start: int, end: int, clock: ClockKind) -> None:
         self._flush()

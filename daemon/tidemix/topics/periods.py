@@ -43,7 +43,7 @@ class Calendar:
     def _edges(self, time: int) -> tuple[int, int]:
         offset = self._offset(_date(time).astimezone(self._zone))
         local = time + offset - (time + offset - self._origin) % self.length
-        if HOUR % self.length == 0:  # the hour that comes twice in autumn has periods of its own
+        if self.length <= HOUR:  # the hour that comes twice in autumn has periods of its own
             return local - offset, local - offset + self.length
         edges = [self._instant(local + step * self.length) for step in range(-1, 3)]
         start = max((edge for edge in edges if edge <= time), default=time)

@@ -14,17 +14,17 @@ LONGEST = timedelta(days=3660)
 
 
 def parse_duration(value: object) -> timedelta:
-    """Read a length of time as people type it.
+    """Read a length of time as people type it. A bare number is seconds.
 
     >>> parse_duration("90m").seconds
     5400
     """
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
-    elif match := re.fullmatch(r"(\d+(?:\.\d+)?) *([wdhms])|0", str(value).strip().lower()):
-        seconds = float(match[1]) * UNIT_SECONDS[match[2]] if match[1] else 0
-        if str(value).strip().endswith("M"):
+    elif match := re.fullmatch(r"(\d+(?:\.\d+)?) *([wdhms]?)", str(value).strip(), re.IGNORECASE):
+        if match[2] == "M":
             raise ValueError(f"{value!r} could be months or minutes; write 30d or 15m")
+        seconds = float(match[1]) * UNIT_SECONDS[match[2].lower() or "s"]
     else:
         raise ValueError(f"{value!r} is not a length of time such as 30s, 15m, 1h, 1d or 1w")
     if not 0 <= seconds <= LONGEST.total_seconds():
@@ -42,7 +42,8 @@ def spell_duration(value: timedelta | int) -> str | int:
 
 
 def _parse_period(value: object) -> timedelta | int:
-    period = int(str(value)) if str(value).strip().isdecimal() else parse_duration(value)
+    count = re.fullmatch(r"(\d+)(?:\.0*)?", str(value).strip())
+    period = int(count[1]) if count else parse_duration(value)
     if not period or (isinstance(period, timedelta) and period.microseconds):
         raise ValueError("a period is a whole number of seconds or of documents, and at least one")
     return period

@@ -3,6 +3,9 @@
 import html
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import cache
+from typing import cast
 
 import regex
 
@@ -20,25 +23,30 @@ MARKUP = re.compile(
     r"|/?[a-z][\w:-]*+(?:\s*+/?>|\s[^<>=]*+=[^<>]*+>))",
     re.IGNORECASE,
 )
-HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+")
+ENTITY = re.compile(r"&#?\w{1,32};")
+HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+CHINESE = re.compile(f"[{HAN}][{HAN}，。、；：！？“”《》（）]*")
 ADDRESS = re.compile(
     r"(?<![a-z0-9])(?:[a-z]++://|www\.|mailto:|data:[a-z]++/)\S*"
     r"|(?<![\w.+-])(?:[\w.+-]++@[\w-]++\.[\w.-]+|@\w+)"
     r"|(?<![\w.-])(?:[a-z0-9-]++\.)+(?:[a-z]{2,6}/\S*|(?:com|org|net|edu|gov)\b(?:\.[a-z]{2}\b)?)"
 )
 INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]|(?<=i)\u0307", regex.V1)
+# No language piles up so many marks, and putting them in order takes square time.
+PILE = regex.compile(r"[\p{M}\p{Default_Ignorable_Code_Point}\uff9e\uff9f]{30,}")
 WORD = regex.compile(
     r"\p{L}++(?<=n)['’]t\b"  # a negated verb
     r"|\p{N}++(?:st|nd|rd|th|am|pm|s|k|m|bn)?(?![\p{L}\p{N}])"  # a number
-    r"|(\p{L}(?:\.\p{L})++(?![\p{L}\p{M}\p{N}])|[\p{L}\p{N}][\p{L}\p{M}\p{N}]*+)"
+    r"|((?:\p{L}(?:\.\p{L}){1,8}+|\p{L}{1,2}&\p{L})(?![\p{L}\p{M}\p{N}])"  # U.S., AT&T
+    r"|[\p{L}\p{N}][\p{L}\p{M}\p{N}]*+)"
 )
 
 
 def plain(text: str) -> str:
     """The text without its markup."""
-    if "<" in text:
-        text = MARKUP.sub(" ", text)
-    return html.unescape(text) if "&" in text else text
+    if "&" in text:  # first, because feeds carry their markup escaped
+        text = ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return MARKUP.sub(" ", text) if "<" in text else text
 
 
 def snippet(document: Document) -> str:
@@ -51,13 +59,18 @@ def snippet(document: Document) -> str:
 def spaced(text: str) -> str:
     """The plain text, with spaces between Chinese words."""
     text = plain(text)
-    return text if text.isascii() else HAN.sub(_segment, text)
+    return text if text.isascii() else CHINESE.sub(_segment, text)
 
 
 def _segment(run: re.Match[str]) -> str:
+    return f" {' '.join(_segmenter()(run[0]))} "
+
+
+@cache
+def _segmenter() -> Callable[[str], list[str]]:
     import rjieba  # its dictionary takes time and memory, which other languages are spared
 
-    return f" {' '.join(rjieba.cut(run[0]))} "
+    return cast(Callable[[str], list[str]], rjieba.cut)
 
 
 def fold(text: str) -> str:
@@ -68,6 +81,8 @@ def fold(text: str) -> str:
     """
     if text.isascii():
         return text.lower()
+    if len(text) > LONGEST_WORD:
+        text = PILE.sub("", text)
     folded = unicodedata.normalize("NFKC", text).casefold()
     return unicodedata.normalize("NFKC", INVISIBLE.sub("", folded))
 

@@ -10,7 +10,7 @@ from tidemix.topics.spelling import fold
 # "interest" and "research", which lead topics.
 ENGLISH = """
 a.m able about above according across actually after again against ago all almost alone along
-already also although always am among amp an and another any anybody anyone anything anyway
+already also although always am among an and another any anybody anyone anything anyway
 anywhere are aren around as at away back be became because become becomes been before behind being
 below beside besides between beyond both but by came can cannot come comes coming could couldn did
 didn do does doesn doing don done down during e.g each either else enough especially etc even ever
@@ -20,7 +20,7 @@ him himself his how however i.e if in indeed inside instead into is isn it its i
 known knows last later least less let like likely ll lot made make makes making many may maybe me
 might more most mostly much must my myself near nearly need needs neither never new next no nobody
 none nor not nothing now of off often oh ok on once one ones only onto or other others otherwise
-our ours ourselves out over own p.m per perhaps please probably put quite rather re really rt said
+our ours ourselves out over own p.m per perhaps please probably put quite rather re really said
 same say saying says see seem seemed seems seen several shall she should shouldn since so some
 somebody someone something sometimes somewhat somewhere soon still such sure take taken takes
 taking tell than thank thanks that the their theirs them themselves then there therefore these they
@@ -29,6 +29,9 @@ towards two under unless until up upon us use used uses using usually ve very vi
 wasn way we well went were weren what whatever when whenever where whereas whether which while who
 whoever whom whose why will with within without would wouldn yes yet you your yours yourself
 """
+
+# What is left of entities that were escaped twice, and of retweets.
+DEBRIS = "amp apos gt lt nbsp quot rt"
 
 # French, German, Spanish, Portuguese, Italian and Dutch grammar, less what means something in
 # English ("die", "war", "son", "pour"): one stream may hold several languages.
@@ -56,4 +59,4 @@ OTHER_SCRIPTS = ("ar", "el", "he", "hi", "ja", "ko", "ru", "uk", "zh")
 def built_in() -> frozenset[str]:
     """Every stop word that needs no setting."""
     listed = [word for word in stopwordsiso.stopwords(OTHER_SCRIPTS) if not word.isascii()]
-    return frozenset(map(fold, [*ENGLISH.split(), *EUROPEAN.split(), *listed]))
+    return frozenset(map(fold, [*f"{ENGLISH} {DEBRIS} {EUROPEAN}".split(), *listed]))

@@ -33,7 +33,7 @@ class Tagger:
         """`mixtures` has a row for each document and a column for each id. Largest shares first."""
         rows, columns = np.nonzero(mixtures >= SMALLEST_SHARE)
         shares = mixtures[rows, columns].astype(np.float64)
-        shares = (shares / np.bincount(rows, shares)[rows]).round(4)
+        shares = np.floor(shares / np.bincount(rows, shares)[rows] * 1e4) / 1e4  # so at most 1
         order = np.lexsort((-shares, rows))
         topics = np.asarray(ids, np.int64)[columns[order]].tolist()
         pairs = list(zip(topics, shares[order].tolist(), strict=True))

@@ -50,7 +50,7 @@ class Vocabulary:
         return self._known(self._tokenize(documents))
 
     def evict(self, weights: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
-        """Free the ids that weigh least, and return them. One past the end of `weights` weighs 0."""
+        """Free the ids that weigh least, and return them. Those beyond `weights` weigh 0."""
         weights = np.pad(weights, (0, len(self.spell)))[: len(self.spell)]
         rarest = np.argsort(weights, kind="stable")[: int(EVICTED * len(self.spell))]
         evicted = np.sort(rarest).astype(np.int32)

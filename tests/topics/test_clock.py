@@ -1,0 +1,257 @@
+import json
+import random
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tidemix.topics import event_clock
+from tidemix.topics.clock import Clock
+from tidemix.topics.ledger import Period
+from tidemix.topics.periods import DAY, HOUR, MINUTE
+from tidemix.topics.settings import TopicSettings
+from tidemix_protocol import Document
+from tidemix_protocol.errors import SettingError
+
+LULL = timedelta(minutes=10)
+
+
+def at(text):
+    return int(datetime.fromisoformat(text).timestamp() * 1000)
+
+
+T0, YEAR_2099 = at("2026-01-05T00:00Z"), at("2099-01-01T00:00Z")
+
+
+def hours(*numbers, each=100):
+    return [T0 + n * HOUR + i * HOUR // each for n in numbers for i in range(each)]
+
+
+def dated(times):
+    return [Document(ts=time) for time in times]
+
+
+def new_clock(**settings):
+    return Clock(TopicSettings(**settings))
+
+
+def closed(steps):
+    return [step for step in steps if isinstance(step, Period)]
+
+
+def by_hour(steps):
+    return {(period.start - T0) / HOUR: period.documents for period in closed(steps)}
+
+
+def run(times, **settings):
+    clock = new_clock(**settings)
+    return clock.admit(dated(times)) + clock.close()
+
+
+def disorder(times, **settings):
+    clock = new_clock(**settings)
+    clock.admit(dated(times))
+    clock.close()
+    return clock.disorder()
+
+
+def test_a_period_closes_once_later_documents_confirm_that_it_is_over():
+    clock = new_clock(lateness="0")
+    assert by_hour(clock.admit(dated([*hours(0), T0 + HOUR, T0 + HOUR + 1]))) == {}
+    assert closed(clock.admit(dated([T0 + HOUR + 2]))) == [Period(T0, T0 + HOUR, "time", 100)]
+
+
+def test_silence_gives_no_empty_periods():
+    assert by_hour(run(hours(0, 1, 50, 9000))) == {0: 100, 1: 100, 50: 100, 9000: 100}
+
+
+@pytest.mark.parametrize("gap", [1, 5, 24 * 31, 24 * 366])
+def test_a_thin_stream_has_each_document_in_its_own_period(gap):
+    numbers = range(0, 30 * gap, gap)
+    assert by_hour(run(hours(*numbers, each=1))) == dict.fromkeys(numbers, 1)
+
+
+def test_a_straggler_counts_in_its_own_period_within_the_lateness_and_in_the_open_one_after():
+    times = hours(0, 1)
+    times.insert(110, T0)
+    assert by_hour(run(times, lateness="10m")) == {0: 101, 1: 100}
+    assert by_hour(run(times, lateness="1m")) == {0: 100, 1: 101}
+
+
+@pytest.mark.parametrize("wild", [0, YEAR_2099, T0 + 400 * DAY, -(2**62), 2**62])
+@pytest.mark.parametrize("place", [0, 1, 50, 100, 101, 299, 300])
+def test_one_wild_date_does_not_move_the_clock(wild, place):
+    times = hours(0, 1, 2)
+    times.insert(place, wild)
+    periods = by_hour(run(times))
+    assert list(periods) == [0, 1, 2]
+    assert sorted(periods.values()) == [100, 100, 101]
+    assert disorder(times) is None
+
+
+@pytest.mark.parametrize("error", [8 * HOUR, 30 * DAY, YEAR_2099 - T0])
+def test_one_producer_in_ten_with_a_wrong_clock_does_not_move_it(error):
+    rng = random.Random(1)
+    times = [time + error * (rng.random() < 0.1) for time in hours(0, 1, 2, 3, each=1000)]
+    periods = by_hour(run([*times, *hours(4)]))
+    assert list(periods) == [0, 1, 2, 3, 4]
+    assert max(periods.values()) < 1100
+
+
+@pytest.mark.parametrize("place", [0, 500])
+def test_the_clock_comes_back_from_a_burst_of_wild_dates(place):
+    times = hours(0, 1, 2, 3, each=400)
+    times[place:place] = [YEAR_2099] * 30
+    periods = by_hour(run(times))
+    assert list(periods) == [0, 1, 2, 3]
+    assert periods[3] == 400
+
+
+@pytest.mark.parametrize(
+    ("period", "zone", "moment", "start", "end"),
+    [
+        ("15m", "UTC", "2026-01-05T10:20Z", "2026-01-05T10:15Z", "2026-01-05T10:30Z"),
+        ("1h", "Asia/Kolkata", "2026-01-05T10:20Z", "2026-01-05T09:30Z", "2026-01-05T10:30Z"),
+        ("1d", "Asia/Shanghai", "2026-01-05T17:00Z", "2026-01-05T16:00Z", "2026-01-06T16:00Z"),
+        ("1d", "America/New_York", "2026-03-08T12:00Z", "2026-03-08T05:00Z", "2026-03-09T04:00Z"),
+        ("1d", "America/New_York", "2026-11-01T12:00Z", "2026-11-01T04:00Z", "2026-11-02T05:00Z"),
+        ("1h", "America/New_York", "2026-11-01T06:30Z", "2026-11-01T06:00Z", "2026-11-01T07:00Z"),
+        ("1d", "America/Santiago", "2026-09-06T12:00Z", "2026-09-06T04:00Z", "2026-09-07T03:00Z"),
+        ("1w", "UTC", "2026-01-08T00:00Z", "2026-01-05T00:00Z", "2026-01-12T00:00Z"),
+        ("7d", "UTC", "1851-09-18T00:00Z", "1851-09-15T00:00Z", "1851-09-22T00:00Z"),
+    ],
+)
+def test_periods_follow_the_local_calendar(period, zone, moment, start, end):
+    steps = run([at(moment)], period=period, timezone=zone)
+    assert closed(steps) == [Period(at(start), at(end), "time", 1)]
+
+
+@pytest.mark.parametrize("period", ["7m", "30m", "1h", "90m", "2h", "6h", "1d"])
+@pytest.mark.parametrize("zone", ["Europe/Paris", "America/Havana", "Australia/Lord_Howe"])
+def test_periods_neither_overlap_nor_leave_gaps_when_clocks_change(period, zone):
+    for day in ["03-07", "03-28", "04-03", "10-02", "10-24", "10-31"]:
+        times = range(first := at(f"2026-{day}T00:00Z"), first + 2 * DAY, 5 * MINUTE)
+        periods = closed(run(times, period=period, timezone=zone))
+        assert all(one.end == other.start for one, other in pairwise(periods))
+        for start, end, _, documents in periods:
+            assert documents == sum(start <= time < end for time in times)
+
+
+def test_a_count_or_a_lack_of_times_gives_periods_by_position():
+    assert closed(run(hours(0, 1), period=150)) == [
+        Period(0, 150, "position", 150),
+        Period(150, 200, "position", 50),
+    ]
+    assert [period[:2] for period in closed(run([None] * 1200))] == [(0, 1000), (1000, 1200)]
+
+
+def test_undated_documents_among_dated_ones_count_in_the_open_period():
+    assert by_hour(run([None, *hours(0), None, *hours(1), None])) == {0: 102, 1: 101}
+
+
+def test_times_that_come_too_late_to_be_used_are_mentioned(caplog):
+    run([None] * 1000 + hours(0, 1))
+    assert "times are ignored" in caplog.text
+
+
+def test_a_lull_closes_a_live_period_only_when_its_time_is_over():
+    clock = new_clock()
+    clock.admit(dated(hours(0)[:10]))
+    assert by_hour(clock.close_quiet(T0 + 30 * MINUTE, LULL)) == {}
+    assert by_hour(clock.close_quiet(T0 + HOUR, timedelta(seconds=10))) == {}
+    assert by_hour(clock.close_quiet(T0 + HOUR, LULL)) == {0: 10}
+    assert by_hour(clock.close_quiet(T0 + 9 * HOUR, 50 * LULL)) == {}
+
+
+def test_lulls_in_a_replay_neither_repeat_a_period_nor_run_the_clock_ahead():
+    clock, times, steps = new_clock(), hours(0, 1), []
+    for first in range(0, 100, 25):
+        steps += clock.admit(dated(times[first : first + 25]))
+        steps += clock.close_quiet(T0 + 9 * DAY, LULL)
+    steps += clock.admit(dated(times[100:])) + clock.close_quiet(T0 + 9 * DAY, LULL)
+    assert by_hour(steps) == {0: 25, 1: 175}
+    assert clock.disorder() is None
+
+
+@pytest.mark.parametrize("wild", [T0 + 8 * HOUR, YEAR_2099])
+def test_a_lull_after_a_wild_date_does_not_take_the_clock_past_the_present(wild):
+    clock = new_clock()
+    steps = clock.admit(dated([*hours(0), wild])) + clock.close_quiet(T0 + HOUR, LULL)
+    steps += clock.admit(dated(hours(1, 2))) + clock.close()
+    assert list(by_hour(steps)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        hours(0, 1, 2, 3)[::-1],
+        hours(*range(12), each=1)[::-1],
+        random.Random(0).sample(hours(0, 1, 2, 3), 400),
+        hours(*range(9000, 9005), *range(5)),
+        hours(*range(20), *range(22, 40), 20, 21, *range(40, 60)),
+    ],
+    ids=["newest first", "a few, newest first", "shuffled", "years swapped", "a part misplaced"],
+)
+def test_documents_out_of_order_are_reported(times):
+    assert "not in time order" in disorder(times)
+
+
+def test_disorder_is_noticed_in_input_that_follows_a_close():
+    clock = new_clock()
+    clock.admit(dated(hours(0)))
+    clock.close()
+    clock.admit(dated(hours(5, 6, 7, 2, 3)))
+    assert "not in time order" in clock.disorder()
+
+
+def test_stragglers_are_not_disorder():
+    rng = random.Random(2)
+    assert disorder([t - 2 * HOUR * (rng.random() < 0.1) for t in hours(*range(40))]) is None
+
+
+def test_enough_lateness_puts_a_shuffled_stream_right():
+    times = random.Random(0).sample(hours(0, 1, 2, 3), 400)
+    assert by_hour(run(times, lateness="4h")) == {0: 100, 1: 100, 2: 100, 3: 100}
+
+
+def test_what_waits_is_bounded(monkeypatch):
+    monkeypatch.setattr(event_clock, "WAITING_BYTES", 10_000)
+    clock = new_clock(lateness="1w")
+    steps = clock.admit(dated(hours(*range(10))))
+    assert clock.ledger.position > 940
+    assert by_hour(steps + clock.close()) == dict.fromkeys(range(10), 100)
+
+
+def test_a_new_length_of_period_takes_over_after_the_open_one():
+    clock = new_clock()
+    clock.admit(dated(hours(0)))
+    clock = Clock.restore(clock.state(), TopicSettings(period="1d"))
+    assert by_hour(clock.admit(dated(hours(1, 2, 24))) + clock.close()) == {0: 100, 1: 200, 24: 100}
+    with pytest.raises(SettingError, match=r"topics\.period .* `tidemix reset`"):
+        Clock.restore(clock.state(), TopicSettings(period=100))
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.none() | st.integers(T0, T0 + 9 * HOUR) | st.sampled_from([0, YEAR_2099]),
+            st.sampled_from([1, 1, 2, 4, 30]),
+        ),
+        max_size=40,
+    ),
+    st.sampled_from(["0", "20m", "3h"]),
+)
+def test_any_times_give_ordered_periods_that_count_every_document_across_restores(runs, lateness):
+    settings = TopicSettings(lateness=lateness)
+    clock, steps = Clock(settings), []
+    for time, repeats in runs:
+        steps += clock.admit(dated([time] * repeats))
+        clock = Clock.restore(json.loads(json.dumps(clock.state())), settings)
+    periods = closed(steps + clock.close())
+    times = [time for time, repeats in runs for _ in range(repeats)]
+    assert periods == closed(run(times, lateness=lateness))
+    assert sum(period.documents for period in periods) == len(times)
+    assert all(period.documents and period.start < period.end for period in periods)
+    assert all(one.end <= other.start for one, other in pairwise(periods))
