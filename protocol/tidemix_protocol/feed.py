@@ -7,7 +7,9 @@ from itertools import islice
 from threading import Event, Thread
 from typing import Any, Self
 
-from tidemix_protocol.cluster import CONNECTION_OPTIONS, Cluster, OutageError
+from kafka import KafkaConsumer
+
+from tidemix_protocol.cluster import Cluster, OutageError
 from tidemix_protocol.errors import SettingError, TidemixError
 from tidemix_protocol.log import Entry, Log
 from tidemix_protocol.snapshot import Snapshot
@@ -23,7 +25,7 @@ class WeightsFeed:
     """Waits for the newest committed snapshot, then follows the weights topic on a thread.
 
     `snapshot` is replaced whole, and only by a later one. It outlasts outages and garbled messages.
-    `client` takes kafka-python's connection settings, such as those for TLS and SASL. The thread
+    `client` takes KafkaConsumer's settings, such as those for TLS and SASL. The thread
     does not survive a fork: make the feed in the process that serves.
     """
 
@@ -40,8 +42,8 @@ class WeightsFeed:
         timeout: float = 30.0,
         **client: Any,
     ) -> None:
-        if unknown := sorted(client.keys() - CONNECTION_OPTIONS):
-            raise SettingError(f"{unknown[0]} is not a connection setting of kafka-python.")
+        if unknown := sorted(client.keys() - KafkaConsumer.DEFAULT_CONFIG.keys()):
+            raise SettingError(f"{unknown[0]} is not a setting of KafkaConsumer.")
         self.problem = None
         self._log = Log(Cluster(address, client, patience=0.5), topic or f"{prefix}.weights")
         self._newest = (0, -1)
@@ -53,7 +55,7 @@ class WeightsFeed:
         self._started.wait(timeout)
         if not hasattr(self, "snapshot"):
             self._closing.set()
-            cause = self.problem or f"Nothing came from {self._log.partition} at {address}."
+            cause = self.problem or f"Nothing came from {self._log} at {address}."
             raise self._refusal or FeedTimeoutError(f"No snapshot within {timeout:g} s. {cause}")
 
     @property
@@ -90,8 +92,9 @@ class WeightsFeed:
         offset = self._log.end()
         self._take(islice(_snapshots(self._log.backwards(offset)), _CANDIDATES))
         self.problem = None
-        while not self._closing.is_set():
-            found, offset = self._log.step(offset)
+        for found in self._log.follow(offset):
+            if self._closing.is_set():
+                return
             self._take(_snapshots(found))
 
     def _take(self, candidates: Iterable[tuple[Snapshot, Entry]]) -> None:

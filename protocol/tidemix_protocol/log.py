@@ -1,21 +1,16 @@
-"""Reading the committed messages of one Kafka partition, forwards or from the end."""
+"""Reading the committed messages of one Kafka partition: forwards, backwards, or as they come."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Protocol
 
-from kafka import TopicPartition
-from kafka.consumer.fetcher import Fetcher
-from kafka.errors import OffsetOutOfRangeError
-from kafka.protocol.consumer import FetchRequest, IsolationLevel, ListOffsetsRequest, OffsetSpec
-from kafka.record import MemoryRecords
+from kafka import IsolationLevel, KafkaConsumer, OffsetSpec, TopicPartition
 
-from tidemix_protocol.cluster import PATIENCE_SECONDS, Cluster, OutageError, Partition
+from tidemix_protocol.cluster import METADATA_SECONDS, Cluster, OutageError
 
-# Fetches of this size spread the cost of a round trip, and still fit the processor's cache.
-FETCH_BYTES = 1 << 20
 LONG_POLL_MS = 500
+_STALL_SECONDS = 10.0
 
 
 class Entry(Protocol):
@@ -31,7 +26,11 @@ class Entry(Protocol):
 class Log:
     def __init__(self, cluster: Cluster, topic: str, number: int = 0) -> None:
         self.cluster = cluster
-        self.partition = Partition(topic, number)
+        self.topic = topic
+        self.partition = TopicPartition(topic, number)
+
+    def __str__(self) -> str:
+        return f"topic {self.topic}"
 
     def start(self) -> int:
         return self.offset_at(OffsetSpec.EARLIEST)
@@ -40,94 +39,71 @@ class Log:
         """Where the first open transaction begins or, with `pending`, where the log ends."""
         return self.offset_at(OffsetSpec.LATEST, pending)
 
+    def settle(self, timeout: float) -> tuple[int, bool]:
+        """`end`, after waiting for the transactions that have begun, and whether they all ended.
+
+        Even a commit that has been acknowledged takes a moment to show.
+        """
+        pending, deadline = self.end(pending=True), time.monotonic() + timeout
+        while (end := self.end()) < pending and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return end, end >= pending
+
     def offset_at(self, timestamp: int, pending: bool = False) -> int:
         """The first offset with this Kafka timestamp or a later one, or -1."""
-        topic = ListOffsetsRequest.ListOffsetsTopic
-        wanted = topic.ListOffsetsPartition(
-            partition_index=self.partition.number, timestamp=int(timestamp)
+        level = IsolationLevel.READ_UNCOMMITTED if pending else IsolationLevel.READ_COMMITTED
+        wanted = {self.partition: timestamp}
+        found = self.cluster.ask(
+            str(self), lambda admin: admin.list_partition_offsets(wanted, level)
         )
-        request = ListOffsetsRequest(
-            replica_id=-1,
-            isolation_level=int(not pending),
-            topics=[topic(name=self.partition.topic, partitions=[wanted])],
-            max_version=6,
-        )
-        return int(self.cluster.call(request, self.partition, "topics", "partitions").offset)
+        return int(found[self.partition].offset)
 
-    def fetch(self, offset: int, wait_ms: int = 0, size: int = FETCH_BYTES) -> Any:
-        """The broker's answer, or None if the log has no such offset."""
-        request = fetch_request({self.partition: offset}, wait_ms, size=size)
-        try:
-            return self.cluster.call(
-                request, self.partition, "responses", "partitions", expect=(OffsetOutOfRangeError,)
-            )
-        except OffsetOutOfRangeError:
-            return None
-
-    def step(
-        self, offset: int, wait_ms: int = LONG_POLL_MS, size: int = FETCH_BYTES
-    ) -> tuple[list[Entry], int]:
-        """One fetch: the messages, and the offset to go on from."""
-        fetched = self.fetch(offset, wait_ms, size)
-        return ([], self.start()) if fetched is None else entries(self.partition, offset, fetched)
-
-    def between(self, start: int, end: int, size: int = FETCH_BYTES) -> Iterator[Entry]:
-        """Oldest first. Waits a while for transactions that began before `end` to finish."""
-        stalled_at = None
+    def between(self, start: int, end: int, step: int = 500) -> Iterator[Entry]:
+        """Oldest first, decoding `step` messages at a time."""
+        moved_at = time.monotonic()
         while start < end:
-            found, following = self.step(start, size=size)
+            found, following = self._poll(start, step)
             yield from (entry for entry in found if entry.offset < end)
-            stalled_at = None if following > start else stalled_at or time.monotonic()
-            if stalled_at and time.monotonic() - stalled_at > PATIENCE_SECONDS:
-                raise OutageError(f"Waiting for an open transaction on {self.partition}.")
-            start = following
+            if following > start:
+                start, moved_at = following, time.monotonic()
+            elif time.monotonic() - moved_at > _STALL_SECONDS:
+                self.cluster.close()
+                self.cluster.topic(self.topic)
+                raise OutageError(f"Kafka at {self.cluster.address} is not serving {self}.")
 
-    def backwards(self, end: int | None = None) -> Iterator[Entry]:
+    def backwards(self, end: int) -> Iterator[Entry]:
         """Newest first, at a cost that does not depend on how long the log is."""
         first, stride = self.start(), 2  # the last offset is usually a transaction's marker
-        end = self.end() if end is None else end
         while end > first:
             start = max(first, end - stride)
             yield from reversed(list(self.between(start, end)))
             end, stride = start, 2 * stride
 
-    def last(self) -> Entry | None:
-        return next(self.backwards(), None)
-
     def at(self, offset: int) -> bytes | None:
         """The value at an offset, unless it has been deleted."""
-        found, _ = self.step(offset, wait_ms=0, size=1)
-        return next((entry.value for entry in found if entry.offset == offset), None)
+        return next((entry.value for entry in self.between(offset, offset + 1, step=1)), None)
 
+    def follow(self, offset: int) -> Iterator[list[Entry]]:
+        """What arrives, or an empty list now and then. Raises if the topic or the broker goes."""
+        consumer = self.cluster.connect(KafkaConsumer, fetch_max_wait_ms=LONG_POLL_MS)
+        with closing(consumer), self.cluster.explained(str(self)):
+            consumer.assign([self.partition])
+            consumer.seek(self.partition, offset)
+            while True:
+                yield consumer.poll(LONG_POLL_MS).get(self.partition, [])
+                self.cluster.topic(self.topic, METADATA_SECONDS)
 
-def fetch_request(
-    offsets: Mapping[Partition, int], wait_ms: int, least: int = 1, size: int = FETCH_BYTES
-) -> Any:
-    """Asks for `size` bytes of each partition. The broker sends at least one whole record batch."""
-    topics, topic = defaultdict(list), FetchRequest.FetchTopic
-    for (name, number), offset in offsets.items():
-        wanted = topic.FetchPartition(
-            partition=number, fetch_offset=offset, partition_max_bytes=size
-        )
-        topics[name].append(wanted)
-    return FetchRequest(
-        replica_id=-1,
-        max_wait_ms=wait_ms,
-        min_bytes=least,
-        max_bytes=16 * size,
-        isolation_level=IsolationLevel.READ_COMMITTED,
-        topics=[topic(topic=name, partitions=wanted) for name, wanted in topics.items()],
-        max_version=12,
-    )
-
-
-def entries(partition: Partition, offset: int, fetched: Any) -> tuple[list[Entry], int]:
-    """The committed messages from `offset` in a broker's answer, and the offset after them."""
-    records = Fetcher.PartitionRecords(
-        offset,
-        TopicPartition(*partition),
-        MemoryRecords(fetched.records or b""),
-        isolation_level=IsolationLevel.READ_COMMITTED,
-        aborted_transactions=fetched.aborted_transactions,
-    )
-    return records.take(), records.next_fetch_offset
+    def _poll(self, offset: int, most: int) -> tuple[list[Entry], int]:
+        consumer, partition = self.cluster.browser, self.partition
+        with self.cluster.explained(str(self)):
+            if partition not in consumer.assignment():
+                consumer.assign([*consumer.assignment(), partition])
+                consumer.seek(partition, offset)
+            consumer.pause(*consumer.assignment())
+            consumer.resume(partition)
+            if consumer.position(partition, timeout_ms=LONG_POLL_MS) != offset:
+                consumer.seek(partition, offset)
+            # Short, because a poll that passes only markers waits out its whole time.
+            found = consumer.poll(timeout_ms=20, max_records=most).get(partition, [])
+            following = consumer.position(partition, timeout_ms=LONG_POLL_MS) or 0
+        return [entry for entry in found if entry.offset >= offset], following

@@ -10,42 +10,34 @@ from typing import Literal
 
 from tidemix.transport.kafka import layout, packing, streams
 from tidemix.transport.kafka.deployment import Deployment, interruptible
-from tidemix.transport.kafka.group import Share, has_members
-from tidemix.transport.kafka.ledger import Place, SharedLedger
-from tidemix.transport.kafka.reader import partition_of
+from tidemix.transport.kafka.ledger import VISIBLE_SECONDS, Place, SharedLedger
 from tidemix.transport.kafka.settings import KafkaSettings
-from tidemix.transport.kafka.transport import KafkaTransport
 from tidemix.transport.kafka.writer import Writer
-from tidemix.transport.port import Job, Published, Source
-from tidemix_protocol.cluster import CONNECTION_OPTIONS, OutageError, Partition
+from tidemix.transport.port import Job, Published, Source, Transport
+from tidemix_protocol.cluster import FIXED, OutageError
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.log import Entry, Log
 
 log = logging.getLogger(__name__)
 
-_HEEDED = CONNECTION_OPTIONS - {"bootstrap_servers"} | {
-    "compression_type",
-    "heartbeat_interval_ms",
-    "session_timeout_ms",
-    "transaction_timeout_ms",
-}
 # `send` moves to the next partition after this many records: an even spread against round trips.
 _SEND_RUN = 1000
-_SEND_PATIENCE_SECONDS = 60.0
 
 
 class KafkaBackend:
     """Raises TidemixError at once if the cluster cannot be reached."""
 
     def __init__(self, address: str, settings: KafkaSettings, worker_id: str | None = None) -> None:
-        for key in sorted(settings.client.keys() - _HEEDED):
+        for key in sorted(settings.client.keys() & FIXED.keys()):
             log.warning("kafka.client.%s has no effect: tidemix decides that itself.", key)
         self._address, self._settings, self._worker_id = address, settings, worker_id
         self._kafka, self._lock = Deployment(address, settings), Lock()
         self._ledgers = {job: self._kafka.ledger(job) for job in layout.STATE}
-        self._kafka.cluster.retry(self._kafka.cluster.metadata, "the cluster", once=True)
+        self._kafka.cluster.find(settings.topic("weights"))
 
-    def open(self, job: Job) -> KafkaTransport:
+    def open(self, job: Job) -> Transport:
+        from tidemix.transport.kafka.transport import KafkaTransport  # loads numba
+
         roles = layout.roles(job) + ([layout.STATE["blend"]] if job == "scores" else [])
         with self._lock:
             layout.prepare(self._kafka.cluster, self._settings, roles)
@@ -54,7 +46,7 @@ class KafkaBackend:
     @interruptible()
     def state(self, job: Job) -> bytes | None:
         with self._lock:
-            if not self._kafka.cluster.exists(self._settings.topic(layout.STATE[job])):
+            if not self._kafka.cluster.find(self._settings.topic(layout.STATE[job])):
                 return None
             self._ledgers[job].places()
             return self._ledgers[job].state()
@@ -85,10 +77,10 @@ class KafkaBackend:
         topic = Deployment(self._address, self._settings).log(stream)
         with closing(topic.cluster):
             start = end = 0
-            if topic.cluster.exists(topic.partition.topic):
-                start, end = topic.start(), topic.end()
+            if topic.cluster.find(topic.topic):
+                start, end = topic.start(), topic.settle(VISIBLE_SECONDS)[0]
             else:
-                log.warning("Kafka has no %s yet. Is kafka.prefix right?", topic.partition)
+                log.warning("Kafka has no %s yet. Is kafka.prefix right?", topic)
             if since is not None and stream != "rejected":
                 start = streams.seek(topic, start, end, since)
             yield from _values(stream, topic.between(start, end))
@@ -98,31 +90,27 @@ class KafkaBackend:
     def latest(self, stream: Published) -> bytes | None:
         with self._lock:
             topic = self._kafka.log(stream)
-            if not topic.cluster.exists(topic.partition.topic):
+            if not topic.cluster.find(topic.topic):
                 return None
-            return next(_values(stream, topic.backwards()), None)
+            return next(_values(stream, topic.backwards(topic.settle(VISIBLE_SECONDS)[0])), None)
 
     def send(
         self, stream: Literal["control", "scores", "documents"], values: Iterable[bytes]
     ) -> None:
         """Each run is stored before the next is sent, so readers never see a gap in the order."""
-        kafka = Deployment(self._address, self._settings, _SEND_PATIENCE_SECONDS)
-        with closing(kafka.cluster):
+        kafka, stored = Deployment(self._address, self._settings), 0
+        with closing(kafka.cluster), closing(Writer(kafka.cluster)) as writer:
             layout.prepare(kafka.cluster, self._settings, [stream])
-            name, stored = self._settings.topic(stream), 0
-            numbers = [0] if stream == "control" else sorted(kafka.cluster.topic(name).leaders)
-            writer, compression = (
-                Writer(kafka.cluster),
-                self._settings.client.get("compression_type"),
-            )
+            count = kafka.cluster.topic(self._settings.topic(stream)).partitions
+            logs = [kafka.log(stream, n) for n in range(1 if stream == "control" else count)]
             runs = packing.runs(packing.bare_messages(values), _SEND_RUN)
-            for run, number in zip(runs, cycle(numbers)):
+            for run, to in zip(runs, cycle(logs)):
                 try:
-                    writer.append(Partition(name, number), run, compression)
+                    writer.append(to, run)
                 except OutageError as outage:
                     raise TidemixError(
-                        f"{outage} The first {stored:,} records were stored, and perhaps some of "
-                        f"the next {len(run):,}."
+                        f"{outage} The first {stored:,} records were stored, and perhaps the next "
+                        f"{len(run):,}."
                     ) from outage
                 stored += len(run)
 
@@ -130,7 +118,7 @@ class KafkaBackend:
         kafka = self._kafka
         jobs: list[Job] = ["scores", "blend"] if job == "blend" else [job]
         with self._lock:
-            if any(has_members(kafka.cluster, kafka.group(one)) for one in jobs):
+            if any(kafka.has_workers(one) for one in jobs):
                 raise TidemixError(
                     f"A worker still has the {job} job. Stop all workers, and try again after a "
                     "few seconds."
@@ -139,10 +127,8 @@ class KafkaBackend:
                 kafka.cluster, self._settings, [r for j in jobs for r in layout.roles(j)]
             )
             if job == "blend":
-                for source in kafka.sources("scores"):
-                    Writer(kafka.cluster, kafka.writer_name("scores", source.partition or 0))
-            writer = Writer(kafka.cluster, kafka.writer_name(job))
-            with writer.transaction():
+                kafka.fence("scores", range(len(kafka.sources("scores"))))
+            with closing(kafka.writer(job)) as writer, writer.transaction():
                 for one in jobs:
                     self._rewind(writer, one, state, since)
 
@@ -152,16 +138,16 @@ class KafkaBackend:
 
     def _rewind(self, writer: Writer, job: Job, state: bytes, since: int | None) -> None:
         places = {
-            partition_of(source): Place(topic_id, self._restart_at(source, since))
+            self._kafka.log(source.stream, source.partition).partition: Place(
+                topic_id, self._restart_at(source, since)
+            )
             for source, topic_id in self._kafka.sources(job).items()
         }
         ledger = self._kafka.ledger(job)
         if isinstance(ledger, SharedLedger):
             ledger.clear(writer)
         ledger.write(writer, places, state)
-        offsets = {partition: place.offset for partition, place in places.items()}
-        if not writer.add_offsets(self._kafka.group(job), offsets, Share(), None):
-            raise TidemixError(f"A worker has just taken the {job} job. Stop it first.")
+        writer.add_offsets({p: place.offset for p, place in places.items()}, self._kafka.group(job))
 
     def _restart_at(self, source: Source, since: int | None) -> int:
         topic = self._kafka.log(source.stream, source.partition)
@@ -181,11 +167,10 @@ def _follow(topic: Log, offset: int) -> Iterator[Entry]:
     problem = None
     while True:
         try:
-            found, offset = topic.step(offset)
+            for found in topic.follow(offset):
+                offset = found[-1].offset + 1 if found else offset
+                yield from found
         except OutageError as outage:
             if problem != (problem := str(outage)):
                 log.warning("%s Trying again.", problem)
             time.sleep(1)
-        else:
-            problem = None
-            yield from found

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
-from kafka.errors import AuthorizationError, TopicAlreadyExistsError
-from kafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
+from kafka.admin import ConfigResource, KafkaAdminClient
+from kafka.errors import TopicAlreadyExistsError
 
 from tidemix.transport.kafka.settings import KafkaSettings, Role
 from tidemix.transport.port import Input, Job, Published
-from tidemix_protocol.cluster import Cluster, parts
+from tidemix_protocol.cluster import Cluster
 from tidemix_protocol.errors import TidemixError
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ STATE: dict[Job, Role] = {
 }
 
 _MINUTE = 60_000
-_COMPACT = {"cleanup.policy": "compact"}
+_COMPACT: dict[str, object] = {"cleanup.policy": "compact"}
 # Only closed segments are compacted, so these bound the size of a state topic.
 _STATE = _COMPACT | {
     "segment.ms": 10 * _MINUTE,
@@ -45,7 +46,6 @@ _CONFIGS: dict[Role, dict[str, object]] = {
     "evolution": {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1},
     **dict.fromkeys(STATE.values(), _STATE),
 }
-_MESSAGE_BYTES = 8 << 20
 
 
 def roles(job: Job) -> list[Role]:
@@ -57,45 +57,44 @@ def prepare(cluster: Cluster, settings: KafkaSettings, wanted: Iterable[Role]) -
     """Create the topics that are missing, and check that the others will keep their data."""
     for role in wanted:
         name = settings.topic(role)
-        if not cluster.exists(name):
-            create = partial(_create, cluster, settings, role)
-            with suppress(TopicAlreadyExistsError):
-                cluster.retry(create, f"the creation of {name}", (TopicAlreadyExistsError,))
-            cluster.topic(name)
+        if not cluster.find(name):
+            cluster.ask(f"the creation of topic {name}", partial(_create, settings, role))
         elif role in _CONFIGS:
-            with suppress(AuthorizationError):
-                check = partial(_check, cluster, name, role)
-                cluster.retry(check, f"topic {name}", (AuthorizationError,))
+            _check(cluster, name, role)
 
 
-def _create(cluster: Cluster, settings: KafkaSettings, role: Role) -> None:
-    metadata = cluster.metadata()
-    configs = {"max.message.bytes": _MESSAGE_BYTES, **_CONFIGS.get(role, {})}
-    topic = CreateTopicsRequest.CreatableTopic
-    wanted = topic(
-        name=settings.topic(role),
-        num_partitions=settings.partitions if role in ("scores", "documents") else 1,
-        replication_factor=settings.replication or min(3, len(metadata.brokers)),
-        assignments=[],
-        configs=[topic.CreatableTopicConfig(name=k, value=str(v)) for k, v in configs.items()],
-    )
-    request = CreateTopicsRequest(topics=[wanted], timeout_ms=cluster.options["request_timeout_ms"])
-    parts(cluster.submit(request, metadata.controller_id).result(), "topics")
+def config(cluster: Cluster, topic: str, key: str) -> str | None:
+    """A topic's setting, if this user may see it."""
+
+    def describe(admin: KafkaAdminClient) -> str | None:
+        found = admin.describe_configs([ConfigResource("topic", topic, [key])], config_filter="all")
+        return cast(str | None, found["topic"][topic].get(key, {}).get("value"))
+
+    return cluster.ask(f"topic {topic}", describe)
+
+
+def _create(settings: KafkaSettings, role: Role, admin: KafkaAdminClient) -> None:
+    name, configs = settings.topic(role), {"max.message.bytes": 8 << 20, **_CONFIGS.get(role, {})}
+    brokers = len(admin.describe_cluster()["brokers"])
+    topic = {
+        "num_partitions": settings.partitions if role in ("scores", "documents") else 1,
+        "replication_factor": settings.replication or min(3, brokers),
+        "configs": {key: str(value) for key, value in configs.items()},
+    }
+    with suppress(TopicAlreadyExistsError):
+        admin.create_topics({name: topic})
+    admin.wait_for_topics([name])
 
 
 def _check(cluster: Cluster, name: str, role: Role) -> None:
     """Someone else's client may have had the topic created, with the broker's defaults."""
     key = "retention.ms" if role == "evolution" else "cleanup.policy"
-    wanted = DescribeConfigsRequest.DescribeConfigsResource(
-        resource_type=2, resource_name=name, configuration_keys=[key]
-    )
-    response = cluster.submit(DescribeConfigsRequest(resources=[wanted])).result()
-    for found in parts(response, "results", "configs"):
-        if found.value != str(needed := _CONFIGS[role][key]):
-            problem = (
-                f"Topic {name} has {key}={found.value}, so Kafka will delete messages that "
-                f"tidemix means to keep. Set {key}={needed} on it."
-            )
-            if role in STATE.values():
-                raise TidemixError(problem)
-            log.warning(problem)
+    needed = str(_CONFIGS[role][key])
+    if (found := config(cluster, name, key)) not in (None, needed):
+        problem = (
+            f"Topic {name} has {key}={found}, so Kafka will delete messages that tidemix means to "
+            f"keep. Set {key}={needed} on it."
+        )
+        if role in STATE.values():
+            raise TidemixError(problem)
+        log.warning(problem)

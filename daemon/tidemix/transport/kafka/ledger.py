@@ -5,20 +5,23 @@ with a manifest: the positions, and where the state's chunks are. The scores job
 its workers commit side by side, so it has a manifest for each partition.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
+from kafka import TopicPartition
 
 from tidemix.transport.kafka.packing import message, runs
 from tidemix.transport.kafka.streams import pieces
 from tidemix.transport.kafka.writer import Writer
-from tidemix_protocol.cluster import Partition
+from tidemix_protocol.cluster import PATIENCE_SECONDS, OutageError
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.log import Log
 
 FORMAT = 1
+# How long a reader waits for a commit that is under way.
+VISIBLE_SECONDS = 0.5
 _MANIFEST = b"manifest"
 
 
@@ -29,7 +32,7 @@ class Place(NamedTuple):
     offset: int
 
 
-Places = Mapping[Partition, Place]
+Places = Mapping[TopicPartition, Place]
 
 
 class Chunk(msgspec.Struct, frozen=True):
@@ -42,7 +45,8 @@ class Versioned(msgspec.Struct):
 
 
 class Manifest(Versioned):
-    positions: list[tuple[Partition, Place]]
+    positions: list[tuple[tuple[str, int], Place]]
+    """((topic, partition), place) pairs."""
     chunks: list[Chunk] | None = None
 
 
@@ -57,9 +61,11 @@ class Ledger:
         self._state_chunks: list[Chunk] | None = None
 
     def places(self, settled: bool = False) -> Places | None:
-        """The committed positions, if any. `settled` waits for the commits that have begun."""
-        end = self._log.end(pending=settled)
-        seen = Place(self._log.cluster.topic(self._log.partition.topic).id, end)
+        """The committed positions, if any. With `settled`, no commit that has begun is missed."""
+        end, complete = self._log.settle(PATIENCE_SECONDS if settled else VISIBLE_SECONDS)
+        if settled and not complete:
+            raise OutageError(f"Waiting for another worker's transaction on {self._log}.")
+        seen = Place(self._log.cluster.topic(self._log.topic).id, end)
         if seen != self._seen:
             self._catch_up(seen)
             self._seen = seen
@@ -67,7 +73,7 @@ class Ledger:
 
     def state(self) -> bytes | None:
         """The state that goes with the positions that were read last."""
-        while (chunks := self._manifest and self._manifest.chunks) != self._state_chunks:
+        while (chunks := self._manifest.chunks if self._manifest else None) != self._state_chunks:
             found = [self._log.at(chunk.offset) or b"" for chunk in chunks or ()]
             if [sha256(piece).hexdigest() for piece in found] == [c.sha256 for c in chunks or ()]:
                 self._state = None if chunks is None else b"".join(found)
@@ -82,13 +88,13 @@ class Ledger:
     def write(self, writer: Writer, places: Places, state: bytes | None) -> None:
         """Add to the writer's transaction. Only the chunks that changed are written."""
         before = self._manifest or Manifest(FORMAT, [])
-        chunks, to = before.chunks, self._log.partition
+        chunks, to = before.chunks, self._log
         if state is not None:
             old, chunks = dict(enumerate(before.chunks or ())), []
             for index, piece in enumerate(pieces(state)):
                 digest, kept = sha256(piece).hexdigest(), old.pop(index, None)
                 if not kept or kept.sha256 != digest:
-                    kept = Chunk(writer.append(to, [message(piece, b"%d" % index)], "lz4"), digest)
+                    kept = Chunk(writer.append(to, [message(piece, b"%d" % index)]), digest)
                 chunks.append(kept)
             for run in runs(message(None, b"%d" % index) for index in old):
                 writer.append(to, run)
@@ -97,7 +103,7 @@ class Ledger:
 
     def damage(self, cause: str) -> TidemixError:
         return TidemixError(
-            f"The state in {self._log.partition} cannot be used: {cause}. Nothing was changed. "
+            f"The state in {self._log} cannot be used: {cause}. Nothing was changed. "
             "To start afresh or relearn, stop all workers and run `tidemix reset`."
         )
 
@@ -105,13 +111,13 @@ class Ledger:
         last = next(self._log.backwards(seen.offset), None)
         if last is None and self._log.start():
             raise self.damage("its messages have been deleted")
-        self._manifest = last and self._decode(last.value)
+        self._manifest = self._decode(last.value) if last else None
 
     def _decode(self, value: bytes | None) -> Manifest:
         try:
             if (version := msgspec.json.decode(value or b"", type=Versioned).format) != FORMAT:
                 raise TidemixError(
-                    f"The state in {self._log.partition} has format {version}, from a newer "
+                    f"The state in {self._log} has format {version}, from a newer "
                     "release of tidemix. Upgrade, or start afresh with `tidemix reset`."
                 )
             return msgspec.json.decode(value or b"", type=Manifest)
@@ -127,18 +133,15 @@ class SharedLedger(Ledger):
         self._latest: dict[bytes | None, bytes | None] = {}
 
     def write(self, writer: Writer, places: Places, state: bytes | None) -> None:
-        self._append(writer, ((_key(p), Manifest(FORMAT, [(p, at)])) for p, at in places.items()))
+        manifests = {_key(p): Manifest(FORMAT, [(p, place)]) for p, place in places.items()}
+        for run in runs(message(msgspec.json.encode(one), key) for key, one in manifests.items()):
+            writer.append(self._log, run)
 
     def clear(self, writer: Writer) -> None:
         """Delete every position, even a damaged one."""
         keys = {entry.key for entry in self._log.between(self._log.start(), self._log.end())}
-        self._append(writer, ((key, None) for key in keys))
-
-    def _append(
-        self, writer: Writer, manifests: Iterable[tuple[bytes | None, Manifest | None]]
-    ) -> None:
-        for run in runs(message(one and msgspec.json.encode(one), key) for key, one in manifests):
-            writer.append(self._log.partition, run)
+        for run in runs(message(None, key) for key in keys):
+            writer.append(self._log, run)
 
     def _catch_up(self, seen: Place) -> None:
         start = self._seen.offset
@@ -150,5 +153,5 @@ class SharedLedger(Ledger):
         self._manifest = Manifest(FORMAT, positions) if positions else None
 
 
-def _key(partition: Partition) -> bytes:
-    return f"{partition.topic}:{partition.number}".encode()
+def _key(partition: TopicPartition) -> bytes:
+    return f"{partition.topic}:{partition.partition}".encode()

@@ -1,20 +1,15 @@
-"""Messages into Kafka's record batches, at a small fraction of the cost of a producer's `send`.
+"""Messages in Kafka's record format, at a small fraction of the cost of a producer's `send`.
 
-The layout is at https://kafka.apache.org/documentation/#recordbatch.
+The layout is at https://kafka.apache.org/documentation/#record.
 """
 
-import struct
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from kafka import codec
-from kafka.record.util import calc_crc32c, encode_varint
+from kafka.record.util import encode_varint
 
 # Under the 1 MiB that brokers accept by default.
 BATCH_BYTES = 512 << 10
-CODECS = (None, "gzip", "snappy", "lz4", "zstd")
-_TRANSACTIONAL = 0x10
 
 Message = bytes
 """A key, a value and headers, encoded as they stand in a record."""
@@ -34,7 +29,7 @@ def bare_messages(values: Iterable[bytes]) -> Iterator[Message]:
     return (b"\x01%b%b\x00" % (_varint(len(value)), value) for value in values)
 
 
-def runs(messages: Iterable[Message], most: int = BATCH_BYTES) -> Iterator[list[Message]]:
+def runs(messages: Iterable[Message], most: int = 10_000) -> Iterator[list[Message]]:
     """Cut into runs of at most `most` messages that fit a batch. A larger message is alone."""
     run: list[Message] = []
     size = 0
@@ -48,25 +43,12 @@ def runs(messages: Iterable[Message], most: int = BATCH_BYTES) -> Iterator[list[
         yield run
 
 
-def batch(
-    messages: Sequence[Message],
-    producer: tuple[int, int],
-    sequence: int,
-    transactional: bool,
-    compression: str | None,
-) -> bytes:
-    """A record batch, stamped with the wall time, which is what retention goes by."""
+def records(run: Sequence[Message]) -> bytes:
+    """The body of a record batch. Each record has the batch's time."""
     fields: list[bytes] = []
-    for start, one in zip(map(_record_start, range(len(messages))), messages, strict=True):
+    for start, one in zip(map(_record_start, range(len(run))), run, strict=True):
         fields += _varint(len(start) + len(one)), start, one
-    records = b"".join(fields)
-    if compression:
-        records = getattr(codec, f"{compression}_encode")(records)
-    attributes = CODECS.index(compression) | (_TRANSACTIONAL if transactional else 0)
-    now, count = int(time.time() * 1000), len(messages)
-    checked = struct.pack(">hiqqqhii", attributes, count - 1, now, now, *producer, sequence, count)
-    checked += records
-    return struct.pack(">qiibI", 0, len(checked) + 9, -1, 2, calc_crc32c(checked)) + checked
+    return b"".join(fields)
 
 
 def _field(content: bytes | None) -> bytes:

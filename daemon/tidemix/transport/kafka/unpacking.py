@@ -12,7 +12,6 @@ from kafka import codec
 from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
-from tidemix.transport.kafka.packing import CODECS
 from tidemix.transport.port import Batch, Source
 from tidemix_protocol.cluster import OutageError
 
@@ -24,15 +23,17 @@ _CHECKED_FROM = 21
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
 # The rows of the table of batches.
 _START, _STOP, _ATTRIBUTES, _OFFSET, _TIME, _COUNT, _CRC = range(7)
-_DECOMPRESS = [bytes, *(getattr(codec, f"{name}_decode") for name in CODECS[1:])]
+_DECOMPRESS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
 
 
-def unpack(source: Source, position: int, fetched: Any) -> Batch:
-    """The committed records from `position` on."""
-    data = bytes(fetched.records)
+def unpack(source: Source, position: int, fetched: Any) -> tuple[Batch, int]:
+    """The committed records from `position` on, and the leader epoch of the last."""
+    data = bytes(fetched.records or b"")
     aborted = [(t.producer_id, t.first_offset) for t in fetched.aborted_transactions or ()]
     batches = np.empty((7, len(data) // _HEADER + 1), np.int64)
-    count, end = _find_batches(_array(data), np.array(aborted, np.int64).reshape(-1, 2), batches)
+    count, end, epoch = _find_batches(
+        _array(data), np.array(aborted, np.int64).reshape(-1, 2), batches
+    )
     batches = batches[:, : max(count, 0)].copy()
     spans = list(zip(batches[_START].tolist(), batches[_STOP].tolist(), strict=True))
     checksums = [crc32c(data[start - _HEADER + _CHECKED_FROM : stop]) for start, stop in spans]
@@ -52,7 +53,8 @@ def unpack(source: Source, position: int, fetched: Any) -> Batch:
     values = [data[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
     keys = _Keys(data, key_starts, key_stops)
     end = max(end, position)
-    return Batch(source, offsets, end, values, timestamps=times, keys=keys, tombstones=tombstones)
+    batch = Batch(source, offsets, end, values, timestamps=times, keys=keys, tombstones=tombstones)
+    return batch, epoch
 
 
 class _Keys(Sequence[bytes | None]):
@@ -80,19 +82,20 @@ def _array(data: bytes) -> Bytes:
 
 
 @kernel
-def _find_batches(data: Bytes, aborted: Integers, batches: Integers) -> tuple[int, int]:
-    """List the whole batches that hold committed records. Returns their count and the next offset.
+def _find_batches(data: Bytes, aborted: Integers, batches: Integers) -> tuple[int, int, int]:
+    """List the whole batches of committed records. Returns their count, next offset and epoch.
 
     An aborted transaction, (producer, first offset), runs up to that producer's next marker.
     """
-    at = count = end = 0
+    at, count, end, epoch = 0, 0, 0, -1
     while at + _HEADER <= len(data):
         stop = at + 12 + _integer(data, at + 8, at + 12)
         if data[at + 16] != 2 or stop < at + _HEADER:
-            return -1, 0
+            return -1, 0, 0
         if stop > len(data):
             break
         offset = _integer(data, at, at + 8)
+        epoch = _integer(data, at + 12, at + 16)
         attributes = _integer(data, at + 21, at + 23)
         end = offset + _integer(data, at + 23, at + 27) + 1
         wanted = not attributes & _CONTROL
@@ -115,7 +118,7 @@ def _find_batches(data: Bytes, aborted: Integers, batches: Integers) -> tuple[in
             batches[_CRC, count] = _integer(data, at + 17, at + 21)
             count += 1
         at = stop
-    return count, end
+    return count, end, epoch
 
 
 @kernel

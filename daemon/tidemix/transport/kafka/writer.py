@@ -1,163 +1,120 @@
-"""Writing to Kafka, in transactions or without. Each step waits for the broker's answer."""
+"""KafkaProducer, held to a discipline that keeps clear of its faults."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any
+from threading import Thread
 
-from kafka import errors
-from kafka.protocol.producer import (
-    AddOffsetsToTxnRequest,
-    AddPartitionsToTxnRequest,
-    EndTxnRequest,
-    InitProducerIdRequest,
-    ProduceRequest,
-    TxnOffsetCommitRequest,
-)
+from kafka import ConsumerGroupMetadata, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
-from tidemix.transport.kafka import packing
-from tidemix.transport.kafka.group import Share
+from tidemix.transport.kafka import layout, packing
 from tidemix.transport.kafka.packing import Message
 from tidemix.transport.port import Interrupted
-from tidemix_protocol.cluster import Cluster, Coordinator, OutageError, Partition, parts
+from tidemix_protocol import kafka_hooks
+from tidemix_protocol.cluster import Cluster, OutageError
 from tidemix_protocol.errors import TidemixError
+from tidemix_protocol.log import Log
 
-# Only matters when a worker dies in a commit and none follows it: a successor aborts at once.
-TRANSACTION_MS = 60_000
+REBALANCED = "The group has shared out the work anew, as workers came or went."
 
-_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
-_FENCED = (errors.ProducerFencedError, errors.InvalidProducerEpochError)
-_STALE = (errors.IllegalGenerationError, errors.UnknownMemberIdError, errors.FencedInstanceIdError)
-
-
-class TooLargeError(OutageError):
-    """A topic does not take a message of this size, even compressed."""
+_BATCH_OVERHEAD = 1024
+_ABORT_SECONDS = 1.0
 
 
 class Writer:
     """Making one fences every earlier writer of the same name, and ends its open transaction.
 
-    Without a name, it writes outside transactions. After an error, other than `TooLargeError`, it
-    must be replaced.
+    Without a name, it writes outside transactions. After any error it must be closed: the producer
+    would carry the offsets of a failed transaction into the next.
     """
 
     def __init__(self, cluster: Cluster, name: str | None = None) -> None:
         self._cluster, self._name = cluster, name
-        self._coordinator = Coordinator(name or "", transactional=True)
-        self._sequences: dict[Partition, int] = defaultdict(int)
-        self._enlisted: set[Partition] = set()
-        timeout = cluster.options.get("transaction_timeout_ms", TRANSACTION_MS)
-        request = InitProducerIdRequest(
-            transactional_id=name, transaction_timeout_ms=timeout, max_version=4
+        options = cluster.options
+        # A failed transaction is simply done again; a failed `send` is the user's trouble.
+        self._timeout = options["request_timeout_ms"] / 1000 * (1 if name else 6)
+        self._producer = cluster.connect(
+            KafkaProducer,
+            transactional_id=name,
+            compression_type=options.get("compression_type", "lz4" if name else None),
+            retry_backoff_ms=options.get("retry_backoff_ms", 10),  # it waits this long at each step
+            max_block_ms=options["request_timeout_ms"],
+            delivery_timeout_ms=6 * options["request_timeout_ms"],
         )
         if name:
-            answer = cluster.call(request, self._coordinator)
-        else:
-            answer = cluster.retry(lambda: parts(cluster.submit(request).result())[0], "producing")
-        self._producer = answer.producer_id, answer.producer_epoch
+            try:
+                self._watched(self._producer.init_transactions)
+            except TidemixError:
+                self.close()
+                raise
 
-    def append(self, to: Partition, run: Sequence[Message], compression: str | None = None) -> int:
-        """Write one of `packing.runs`, and return its first offset."""
-        try:
-            return self._produce(to, run, compression)
-        except _TOO_LARGE:
-            pass
-        if half := len(run) // 2:
-            first = self.append(to, run[:half], compression)
-            self.append(to, run[half:], compression)
-            return first
-        if not compression:
-            return self.append(to, run, "gzip")
-        raise TooLargeError(
-            f"A message of {len(run[0]):,} bytes is too large for {to}. Raise its max.message.bytes."
-        )
+    def append(self, to: Log, run: Sequence[Message]) -> int:
+        """Write one of `packing.runs`, and return its first offset.
+
+        It waits for the answer, because the producer reports a commit as done even when a send in
+        it has failed.
+        """
+        with self._explained(str(to)):
+            records = packing.records(run)
+            future = kafka_hooks.send_whole(self._producer, to.partition, records, len(run))
+            try:
+                return int(future.get(self._timeout).offset)
+            except errors.MessageSizeTooLargeError:
+                raise OutageError(
+                    f"{len(records):,} bytes are too many for {to}. Raise its max.message.bytes."
+                ) from None
+
+    def fits(self, to: Log, message: Message) -> bool:
+        limit = layout.config(self._cluster, to.topic, "max.message.bytes")
+        return len(message) + _BATCH_OVERHEAD <= int(limit or 0)
 
     def add_offsets(
-        self, group: str, offsets: Mapping[Partition, int], share: Share, instance: str | None
-    ) -> bool:
-        """Add the group's offsets to the transaction. False: the group has moved on from `share`."""
-        self._step(AddOffsetsToTxnRequest(**self._identity(), group_id=group, max_version=3))
-        topic = TxnOffsetCommitRequest.TxnOffsetCommitRequestTopic
-        by_topic = defaultdict(list)
-        for (name, number), offset in offsets.items():
-            entry = topic.TxnOffsetCommitRequestPartition
-            by_topic[name].append(entry(partition_index=number, committed_offset=offset))
-        request = TxnOffsetCommitRequest(
-            **self._identity(),
-            group_id=group,
-            generation_id=share.generation,
-            member_id=share.member,
-            group_instance_id=instance,
-            topics=[topic(name=name, partitions=entries) for name, entries in by_topic.items()],
-            max_version=3,
-        )
-        try:
-            self._step(request, Coordinator(group), "topics", "partitions", expect=_STALE)
-        except _STALE:
-            return False
-        return True
+        self, offsets: Mapping[TopicPartition, int], member: ConsumerGroupMetadata | str
+    ) -> None:
+        """The group takes them only from a member of its present generation."""
+        entries = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
+        self._watched(lambda: self._producer.send_offsets_to_transaction(entries, member))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        self._watched(self._producer.begin_transaction)
         try:
             yield
         except (Interrupted, TidemixError):
             # Spares readers the wait until the next writer of this name, or the timeout, ends it.
-            with suppress(TidemixError):
-                self._end(committed=False)
+            with suppress(Interrupted, TidemixError):
+                self._watched(self._producer.abort_transaction, _ABORT_SECONDS)
             raise
-        self._end(committed=True)
+        self._watched(self._producer.commit_transaction)
 
-    def _end(self, committed: bool) -> None:
-        # Never sent twice: a copy that the network delayed could end the next transaction early.
-        self._step(EndTxnRequest(**self._identity(), committed=committed, max_version=3), once=True)
-        self._enlisted.clear()
+    def close(self) -> None:
+        kafka_hooks.discard(self._producer)
 
-    def _produce(self, to: Partition, run: Sequence[Message], compression: str | None) -> int:
-        if self._name and to not in self._enlisted:
-            self._enlist(to)
-        # The sequence number lets the broker drop a second copy, so this may be tried again.
-        sequence = self._sequences[to]
-        records = packing.batch(run, self._producer, sequence, bool(self._name), compression)
-        topic = ProduceRequest.TopicProduceData
-        data = topic.PartitionProduceData(index=to.number, records=records)
-        request = ProduceRequest(
-            transactional_id=self._name,
-            acks=-1,
-            timeout_ms=self._cluster.options["request_timeout_ms"],
-            topic_data=[topic(name=to.topic, partition_data=[data])],
-            max_version=9,
-        )
-        answer = self._step(request, to, "responses", "partition_responses", expect=_TOO_LARGE)
-        self._sequences[to] = (sequence + len(run)) % (1 << 31)
-        return int(answer.base_offset)
+    def _watched(self, step: Callable[[], object], timeout: float | None = None) -> None:
+        """The producer's transactional calls have no timeout, so they wait on another thread."""
+        done: Future[object] = Future()
 
-    def _enlist(self, to: Partition) -> None:
-        topic = AddPartitionsToTxnRequest.AddPartitionsToTxnTopic
-        request = AddPartitionsToTxnRequest(
-            **{f"v3_and_below_{name}": value for name, value in self._identity().items()},
-            v3_and_below_topics=[topic(name=to.topic, partitions=[to.number])],
-            max_version=3,
-        )
-        self._step(request, None, "results_by_topic_v3_and_below", "results_by_partition")
-        self._enlisted.add(to)
+        def run() -> None:
+            try:
+                done.set_result(step())
+            except Exception as error:
+                done.set_exception(error)
 
-    def _identity(self) -> dict[str, Any]:
-        producer, epoch = self._producer
-        return {"transactional_id": self._name, "producer_id": producer, "producer_epoch": epoch}
+        Thread(target=run, name="transaction", daemon=True).start()
+        with self._explained(f"transactional id {self._name}"):
+            try:
+                done.result(timeout or self._timeout)
+            except TimeoutError:
+                raise errors.KafkaTimeoutError("no answer") from None
 
-    def _step(
-        self,
-        request: Any,
-        to: Partition | Coordinator | None = None,
-        *path: str,
-        expect: tuple[type[Exception], ...] = (),
-        once: bool = False,
-    ) -> Any:
-        try:
-            to = to or self._coordinator
-            return self._cluster.call(request, to, *path, expect=_FENCED + expect, once=once)
-        except _FENCED:
-            raise OutageError(
-                "Its transaction was fenced: another worker took over, or the commit timed out."
-            ) from None
+    @contextmanager
+    def _explained(self, subject: str) -> Iterator[None]:
+        with self._cluster.explained(subject):
+            try:
+                yield
+            except errors.CommitFailedError:
+                raise Interrupted(REBALANCED) from None
+            except (errors.ProducerFencedError, errors.InvalidProducerEpochError):
+                raise OutageError(
+                    "The transaction was fenced: another worker took over, or it timed out."
+                ) from None

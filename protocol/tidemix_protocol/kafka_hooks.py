@@ -1,0 +1,118 @@
+"""The only code that uses kafka-python's private names, and why its version is pinned."""
+
+import time
+from collections.abc import Callable, Iterator
+from threading import RLock
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+Unpack = Callable[[TopicPartition, int, Any], tuple[Any, int, int]]
+"""(partition, offset, the broker's answer) to (an item for `poll`, next offset, leader epoch)."""
+
+
+class Client(KafkaNetClient):  # type: ignore[misc]
+    """For the `kafka_client` setting. When it cannot connect, it raises the cause."""
+
+    def __init__(self, **config: Any) -> None:
+        net = NetworkSelector(**config)
+        super().__init__(net, manager := _Manager(net, **config))
+        # The setting of this name never arrives here, and a reader would create the topics.
+        manager.cluster.config["allow_auto_create_topics"] = False
+        deadline = time.monotonic() + config["bootstrap_timeout_ms"] / 1000
+        booting = manager.bootstrap_async(config["bootstrap_timeout_ms"])
+        # Left alone, it goes on trying a refused password and then reports only a timeout.
+        while not booting.is_done and manager.hopeful() and time.monotonic() < deadline:
+            net.poll(timeout_ms=50, future=booting)
+        if not booting.succeeded():
+            failure = manager.failure or errors.KafkaTimeoutError("no answer")
+            self.close()
+            raise failure
+
+
+class _Manager(KafkaConnectionManager):  # type: ignore[misc]
+    failure: Exception | None = None
+
+    def hopeful(self) -> bool:
+        return self.failure is None or isinstance(self.failure, errors.RetriableError)
+
+    async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
+        await super()._connect(node, conn, **options)
+        self.failure = conn.init_future.exception
+
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        transport._sock = _GulpingSocket(transport._sock)
+        return transport
+
+
+class _GulpingSocket:
+    """kafka-python reads 4 KiB at a time, and each read waits its turn for the GIL."""
+
+    def __init__(self, socket: Any) -> None:
+        self._socket = socket
+
+    def recv(self, _size: int) -> Any:
+        return self._socket.recv(1 << 20)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._socket, name)
+
+
+def fetch_whole(consumer: KafkaConsumer, unpack: Unpack) -> None:
+    """Make `poll` give one item for each fetch of a partition, not one for each record."""
+    parse = consumer._fetcher._parse_fetched_data
+
+    def whole(records: Any, fetched: Any) -> Iterator[Any]:
+        item, offset, epoch = unpack(records.topic_partition, records.fetch_offset, fetched)
+        records.next_fetch_offset, records.leader_epoch = offset, epoch
+        yield item
+        records.drain()
+
+    def parse_whole(completed: Any) -> Any:
+        if (records := parse(completed)) is not None:
+            records.record_iterator = whole(records, completed.partition_data)
+        return records
+
+    consumer._fetcher._parse_fetched_data = parse_whole
+
+
+def fetch_ahead(consumer: KafkaConsumer) -> None:
+    """Have the broker work on the next fetch while the last one is being learned."""
+    consumer._fetcher.send_fetches()
+
+
+def send_whole(producer: KafkaProducer, to: TopicPartition, records: bytes, count: int) -> Any:
+    """Send encoded records as one batch, with one future. The last batch must have completed."""
+    accumulator = producer._accumulator
+    producer.partitions_for(to.topic)
+    # The one future would speak for only a part of a batch that was split.
+    producer._sender._can_split = lambda *_: False
+    # The lock keeps the sender from the batch until its placeholder has been replaced.
+    with accumulator._tp_locks.setdefault(to, RLock()):
+        future = producer.send(to.topic, b"", partition=to.partition)
+        if not future.is_done:
+            batch = accumulator._batches[to][-1].records
+            builder = batch._builder
+            builder._buffer[builder.header_size_in_bytes() :] = records
+            builder._num_records, builder._last_offset, batch._next_offset = count, count - 1, count
+    return future
+
+
+def discard(producer: KafkaProducer) -> None:
+    """Stop at once. `close` first waits for what is unsent, and if that times out it stays open."""
+    producer._sender.force_close()
+    producer._closed = True
+    producer.close()
+
+
+def rejoin(consumer: KafkaConsumer) -> None:
+    consumer._coordinator.request_rejoin()
+
+
+def partition_count(consumer: KafkaConsumer, topic: str) -> int:
+    """As last seen. `partitions_for_topic` may wait for the broker without a limit."""
+    return len(consumer._cluster.partitions_for_topic(topic) or ())
