@@ -9,7 +9,6 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
-from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from tidemix.blend.settings import BlendSettings
@@ -57,15 +56,11 @@ def load(assignments: Sequence[str] = (), config: Path | None = None) -> Setting
         raise SettingError(" ".join(map(_explain, error.errors()))) from None
 
 
-def declared(
-    section: type[Section] = Settings, prefix: str = ""
-) -> Iterator[tuple[str, FieldInfo]]:
-    """Every setting, by its full name."""
-    for name, field in section.model_fields.items():
-        if isinstance(field.default, Section):
-            yield from declared(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name, field
+def declared() -> Iterator[tuple[str, str, str]]:
+    """The section, key and meaning of every setting."""
+    for section, defaults in Settings():
+        for key, field in type(defaults).model_fields.items():
+            yield section, key, " ".join(field.description.split())
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -92,6 +87,6 @@ def _explain(error: ErrorDetails) -> str:
     while isinstance(value, dict) and value:
         part, value = next(iter(value.items()))
         name += f".{part}"
-    close = get_close_matches(name, [known for known, _ in declared()], n=1)
+    close = get_close_matches(name, [f"{section}.{key}" for section, key, _ in declared()], n=1)
     hint = f"Did you mean {close[0]}?" if close else "`tidemix settings` lists them all."
     return f"There is no setting {name}. {hint}"

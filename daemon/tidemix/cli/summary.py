@@ -48,7 +48,8 @@ def _topics(status: Status) -> Iterator[str]:
     if not (evolution := status.view.evolution):
         return
     states = ("new", "split", "merge", "die")
-    yield "  topic states: " + ", ".join(f"{status.tally.events[s]:,} {s}" for s in states)
+    if events := status.tally.events:
+        yield "  topic states: " + ", ".join(f"{events[state]:,} {state}" for state in states)
     live = sorted((t for t in evolution.topics if t.state != "die"), key=lambda t: -t.share)
     yield f"  {counted(len(live), 'live topic')}" + (", the largest being:" if live else "")
     for topic in live[:LARGEST_TOPICS]:
