@@ -41,10 +41,13 @@ function paint({ topics, events }, order) {
     if (other) topic.hue = parent.hue + turn(parent.hue, other.hue) / 2;
     else if (parent) topic.hue = parent.hue + (parent.children.indexOf(topic) % 2 ? 35 : -35);
     else {
-      const near = order.slice(Math.max(0, places.get(topic) - 2), places.get(topic) + 3);
-      const differs = (hue) => !near.some((each) => Math.abs(turn(each.hue, hue)) < 45);
+      const at = places.get(topic);
+      const differs = (reach) => (hue) =>
+        !order
+          .slice(Math.max(0, at - reach), at + reach + 1)
+          .some((each) => Math.abs(turn(each.hue, hue)) < 45);
       const choices = HUES.map((_, i) => HUES[(topic.id + i) % HUES.length]);
-      topic.hue = choices.find(differs) ?? choices[0];
+      topic.hue = choices.find(differs(4)) ?? choices.find(differs(2)) ?? choices[0];
     }
     topic.look = { "--hue": topic.hue, "--pale": eventful.size && !eventful.has(topic) ? 1 : 0 };
   }

@@ -141,7 +141,7 @@ function drawOverview({ periods }, view) {
         class: edge(bar + 1) > view.from && edge(bar) < view.to ? "inside" : "outside",
         x: (bar * width) / bars,
         y: height - tall,
-        width: (0.85 * width) / bars,
+        width: Math.max(0, width / bars - 1),
         height: tall,
       });
     }),
