@@ -1,5 +1,6 @@
 import json
 import random
+from bisect import bisect
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -132,11 +133,11 @@ def test_periods_follow_the_local_calendar(period, zone, moment, start, end):
 @pytest.mark.parametrize("zone", ["Europe/Paris", "America/Havana", "Australia/Lord_Howe"])
 def test_periods_neither_overlap_nor_leave_gaps_when_clocks_change(period, zone):
     for day in ["03-07", "03-28", "04-03", "10-02", "10-24", "10-31"]:
-        times = range(first := at(f"2026-{day}T00:00Z"), first + 2 * DAY, 5 * MINUTE)
+        times = range(first := at(f"2026-{day}T00:00Z"), first + 2 * DAY, MINUTE)
         periods = closed(run(times, period=period, timezone=zone))
         assert all(one.end == other.start for one, other in pairwise(periods))
         for start, end, _, documents in periods:
-            assert documents == sum(start <= time < end for time in times)
+            assert documents == bisect(times, end - 1) - bisect(times, start - 1)
 
 
 def test_a_count_or_a_lack_of_times_gives_periods_by_position():

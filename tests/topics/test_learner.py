@@ -136,16 +136,22 @@ def test_a_long_run_on_a_few_short_texts_gives_finite_numbers_and_no_events():
         lambda rng: f"@{code(rng)} {SPAM.upper()} {rng.random()} https://a.example/{code(rng)}",
         lambda rng: f"{code(rng)} {SPAM} {code(rng)}",
         lambda rng: f"{SPAM} oil{rng.randrange(40)}",
-        lambda rng: " ".join(rng.sample(SPAM.split(), 10)),
+        lambda rng: SPAM.replace("wallet", f"bank{rng.randrange(40)}"),
     ],
-    ids=["exact", "short", "addresses", "random codes", "one more word", "shuffled"],
+    ids=["exact", "short", "addresses", "random codes", "one more word", "one word changed"],
 )
 def test_a_flood_of_copies_is_counted_and_tagged_but_becomes_no_topic(disguise):
     model, messages = run(stream(range(4)) + mixed_in(stream(range(4, 8)), disguise), tags=True)
     periods = only(Evolution, messages)
     assert not any("bitcoin" in top_words(period, 10) for period in periods)
     assert sum(period.documents for period in periods) == len(only(Tags, messages)) == 2800
-    assert 340 <= model.copies <= 400
+    assert 380 <= model.copies < 400
+
+
+def test_different_texts_from_a_handful_of_words_are_not_copies():
+    rng = random.Random(0)
+    model, _ = run([" ".join(rng.choices(SPAM.split(), k=12)) for _ in range(1000)])
+    assert model.copies == 0
 
 
 def test_tags_name_the_topics_of_the_last_published_period():

@@ -8,43 +8,42 @@ from numpy.typing import NDArray
 from tidemix.kernel import kernel
 from tidemix.topics.corpus import Corpus
 
-ALLOWED = 3  # sightings of a text in a period that are learned; too few to be a topic
-SLOTS = 1 << 16  # a text is remembered for some 10,000 documents after its last sighting
-GROUPS = 4  # more catch a changed word in a shorter text, and cost a look-up each
-SHARED_WORDS, SHARED_PART = 6, 0.75  # what near copies have in common; less catches form letters
+SLOTS = 1 << 15  # a text is remembered for about so many documents; its variants, so many words
+SHARED_WORDS, SHARED_PART = 6, 0.8  # what near copies have in common; less catches form letters
+BASE = np.uint64(0x9E3779B97F4A7C15)  # a fingerprint is Σ hash(word i) · BASE^i, modulo 2^64
+INVERSE = np.uint64(pow(int(BASE), -1, 1 << 64))
 
 
 class Copies:
-    """A text has several fingerprints, each blind to one of the usual disguises.
+    """A text is a copy if it has one of the fingerprints of an earlier one in the period.
 
-    One covers all its words. The others leave out the words that are new in this period, such as
-    random codes, and a different quarter of the vocabulary each, which hides any one word changed.
+    One fingerprint covers all its words. The others see through the usual disguises: they leave
+    out the words that are new in the period, such as random codes, and then any one word more.
     """
 
     def __init__(self, vocabulary: int) -> None:
-        self._sightings = np.zeros(SLOTS, np.uint32)  # a fingerprint, and a count in the low bits
+        self._seen = np.zeros((2, SLOTS), np.uint32)  # whole texts, and those with a word left out
         self._met = np.zeros(vocabulary, np.bool_)
 
     def find(self, corpus: Corpus) -> NDArray[np.bool_]:
-        """Which documents have been seen too often in this period."""
         copies = np.zeros(corpus.size, np.bool_)
-        sums, sizes = np.empty(GROUPS + 1, np.uint64), np.empty(GROUPS + 1, np.int64)
-        _find(corpus, self._met, self._sightings, sums, sizes, copies)
+        terms = np.empty(np.diff(corpus.starts).max(initial=0), np.uint64)
+        _find(corpus, self._met, self._seen, terms, copies)
         return copies
 
     def forget(self, words: NDArray[np.int32]) -> None:
         self._met[words] = False
 
     def start_period(self) -> None:
-        self._sightings[:] = self._met[:] = 0
+        self._seen[:] = self._met[:] = 0
 
     def state(self) -> dict[str, Any]:
-        return {"sightings": self._sightings.copy(), "met": np.packbits(self._met)}
+        return {"seen": self._seen.copy(), "met": np.packbits(self._met)}
 
     @classmethod
     def restore(cls, state: dict[str, Any], vocabulary: int) -> Self:
         copies = cls(vocabulary)
-        copies._sightings[:] = state["sightings"]
+        copies._seen[:] = state["seen"]
         copies._met[:] = np.unpackbits(state["met"], count=vocabulary)
         return copies
 
@@ -53,37 +52,46 @@ class Copies:
 def _find(
     corpus: Corpus,
     met: NDArray[np.bool_],
-    sightings: NDArray[np.uint32],
-    sums: NDArray[np.uint64],
-    sizes: NDArray[np.int64],
+    seen: NDArray[np.uint32],
+    terms: NDArray[np.uint64],
     copies: NDArray[np.bool_],
 ) -> None:
-    """A fingerprint is the sum of its words' hashes. The last group holds the new words."""
     for document in range(len(copies)):
         words = corpus.words[corpus.starts[document] : corpus.starts[document + 1]]
-        whole = np.uint64(0)
-        for group in range(GROUPS + 1):
-            sums[group] = sizes[group] = 0
+        whole = familiar = np.uint64(0)
+        power = familiar_power = BASE
+        shared = 0
         for word in words:
-            mixed = np.uint64(word + 1) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-            group = word % GROUPS if met[word] else GROUPS
-            whole += mixed
-            sums[group] += mixed
-            sizes[group] += 1
+            mixed = np.uint64(word + 1) * BASE
+            mixed ^= mixed >> np.uint64(29)
+            whole += mixed * power
+            power *= BASE
+            if met[word]:
+                terms[shared] = mixed * familiar_power
+                familiar += terms[shared]
+                familiar_power *= BASE
+                shared += 1
         for word in words:
             met[word] = True
-        for group in range(GROUPS + 1):
-            mark, shared = whole, len(words)
-            if group < GROUPS:
-                mark += np.uint64((group + 1) << 16) - sums[group] - sums[GROUPS]
-                shared -= sizes[group] + sizes[GROUPS]
-                if shared < SHARED_WORDS or shared < SHARED_PART * len(words):
-                    continue
-            slot = (mark >> np.uint64(16)) % np.uint64(SLOTS)
-            blank = np.int64(mark >> np.uint64(36)) << 4
-            seen = sightings[slot] - blank
-            if seen == ALLOWED:
-                copies[document] = shared > 0
-            else:
-                sightings[slot] = blank + (seen + 1 if 0 <= seen < ALLOWED else 1)
+        copy = len(words) > 0 and _sighted(seen[0], whole)
+        least = max(SHARED_WORDS, SHARED_PART * len(words))
+        if least <= shared < len(words):
+            copy |= _sighted(seen[0], familiar)
+        if least <= shared - 1:
+            variants, before, last = seen[1], np.uint64(0), np.uint64(0)
+            for term in terms[:shared]:
+                without = before + (familiar - before - term) * INVERSE
+                if without != last:  # as it is when a word is doubled
+                    copy |= _sighted(variants, without)
+                before, last = before + term, without
+        copies[document] = copy
+
+
+@kernel
+def _sighted(seen: NDArray[np.uint32], fingerprint: np.uint64) -> bool:
+    """Whether it is in the table, as it is from now until another takes its slot."""
+    slot = (fingerprint >> np.uint64(48)) % np.uint64(SLOTS)
+    check = np.uint32(fingerprint >> np.uint64(16))
+    found: bool = seen[slot] == check
+    seen[slot] = check
+    return found

@@ -13,9 +13,11 @@ Bytes = NDArray[np.uint8]
 
 SLOTS = 1 << 19  # of the hash table, which is filled up to half
 ROOM = SLOTS // 2
+LOW = np.uint64(SLOTS - 1)
 END = "\0"  # follows each document
 
-# Each byte's kind. Trailing marks are cut off, so that "oil", "oil," and "oil." are one piece.
+# Each byte's kind. Trailing marks are cut off, so that "oil", "oil," and "oil." are one piece; a
+# slash is not, as it may be the sign of an address. A piece without a letter is skipped.
 SPACE, MARK, DIGIT, LETTER = range(4)
 KINDS = np.full(256, LETTER, np.uint8)
 KINDS[: ord(" ") + 1] = SPACE
@@ -28,8 +30,7 @@ class Pieces:
 
     def __init__(self) -> None:
         self.count = 0
-        self._hashes = np.zeros(SLOTS, np.uint64)
-        self._numbers = np.zeros(SLOTS, np.int32)
+        self._table = np.zeros(SLOTS, np.uint64)  # a hash's high bits, and a number in the rest
 
     def cut(self, texts: list[str]) -> tuple[Corpus, list[str]]:
         """The texts as piece numbers, and the new pieces, which take the next numbers in turn."""
@@ -39,7 +40,7 @@ class Pieces:
         data = np.frombuffer(joined.encode(errors="replace").lower(), np.uint8)
         found = Corpus(np.empty(len(data) // 2, np.int32), np.zeros(len(texts) + 1, np.int64))
         fresh = np.empty_like(data)
-        size = _cut(data, KINDS, self._hashes, self._numbers, self.count, found, fresh)
+        size = _cut(data, KINDS, self._table, self.count, found, fresh)
         new = fresh[:size].tobytes().decode(errors="replace").split(END)[:-1]
         self.count += len(new)
         return found.part(0, len(texts)), new
@@ -49,8 +50,7 @@ class Pieces:
 def _cut(
     data: Bytes,
     kinds: Bytes,
-    hashes: NDArray[np.uint64],
-    numbers: NDArray[np.int32],
+    table: NDArray[np.uint64],
     count: int,
     found: Corpus,
     fresh: Bytes,
@@ -72,14 +72,15 @@ def _cut(
             if kind != MARK:
                 key, end = running, at
         if lettered and total - found.starts[document] < limits.DOCUMENT_WORDS:
-            slot = (key ^ (key >> np.uint64(32))) % np.uint64(SLOTS)
-            while hashes[slot] != key and hashes[slot] != 0:
-                slot = (slot + np.uint64(1)) % np.uint64(SLOTS)
-            if hashes[slot] == key:
-                found.words[total] = numbers[slot]
+            key = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            slot = key & LOW
+            while table[slot] and table[slot] ^ key > LOW:
+                slot = (slot + np.uint64(1)) & LOW
+            if table[slot]:
+                found.words[total] = table[slot] & LOW
             else:
                 if count < ROOM:
-                    hashes[slot], numbers[slot] = key, count
+                    table[slot] = key & ~LOW | np.uint64(count)
                 found.words[total] = count
                 count += 1
                 for source in range(first, end):

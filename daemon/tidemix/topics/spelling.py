@@ -52,7 +52,7 @@ def plain(text: str) -> str:
 def snippet(document: Document) -> str:
     """The first words of a document, to show as an example."""
     text = document.text or " ".join((document.tokens or ())[:SNIPPET])
-    text = " ".join(plain(text)[: 4 * SNIPPET].split())
+    text = " ".join(plain(text)[: 2 * SNIPPET].split())
     return text if len(text) <= SNIPPET else text[: SNIPPET - 1].rstrip() + "…"
 
 
@@ -94,5 +94,8 @@ def words_in(piece: str) -> list[str]:
     ['u.s', 'h1n1', 'cases', 'pass']
     """
     piece = fold(piece)
-    found = [piece] if piece.isalpha() else WORD.findall(ADDRESS.sub(" ", piece))
-    return [word for word in found if 1 < len(word) <= LONGEST_WORD]
+    if piece.isalpha():
+        return [piece] if 1 < len(piece) <= LONGEST_WORD else []
+    if "." in piece or ":" in piece or "@" in piece:
+        piece = ADDRESS.sub(" ", piece)
+    return [word for word in WORD.findall(piece) if 1 < len(word) <= LONGEST_WORD]

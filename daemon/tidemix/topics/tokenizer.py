@@ -1,7 +1,7 @@
 """Documents in, numbered words out."""
 
 from array import array
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -18,18 +18,18 @@ from tidemix_protocol import Document, limits
 class Numbering(dict[str, int]):
     """Gives a word, when it is first looked up, its place in `spell`, or -1 if it is unwanted."""
 
-    def __init__(self, spell: list[str], unwanted: Container[str]) -> None:
+    def __init__(self, spell: list[str], unwanted: set[str]) -> None:
         self._spell, self._unwanted = spell, unwanted
 
     def __missing__(self, word: str) -> int:
         if not 0 < len(word) <= limits.NAME_LENGTH:
             return -1
-        if fold(word) in self._unwanted:
+        if self._unwanted and fold(word) in self._unwanted:
             self[word] = -1
-        else:
-            self[word] = len(self._spell)
-            self._spell.append(word)
-        return self[word]
+            return -1
+        self[word] = number = len(self._spell)
+        self._spell.append(word)
+        return number
 
 
 class Tokenizer:
