@@ -40,3 +40,12 @@ def private_broker(tmp_path_factory):
 def prefix():
     """A name for topics and groups that no other test uses."""
     return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def site(broker, prefix):
+    """This test's own topics on the shared broker."""
+    from tests.transport.kafka.site import Site
+
+    with Site(broker, prefix) as site:
+        yield site

@@ -86,7 +86,12 @@ class Cluster:
         with self.explained("the cluster"):
             try:
                 return kind(**options | own)
-            except (errors.KafkaConfigurationError, ValueError, TypeError, OSError) as error:
+            except OSError as error:
+                raise SettingError(
+                    f"Cannot use ssl_cafile, ssl_certfile or ssl_keyfile: {error}"
+                ) from None
+            # kafka-python checks few of its settings, and trips over the others.
+            except (errors.KafkaConfigurationError, ValueError, TypeError, AttributeError) as error:
                 raise SettingError(
                     f"Check the Kafka address {self.address!r} and the client settings: {error}"
                 ) from None
@@ -169,7 +174,7 @@ class Cluster:
             return TidemixError(f"{kafka} refuses the settings for {subject} ({error}).")
         if isinstance(error, errors.UnknownTopicOrPartitionError):
             return OutageError(f"{kafka} has no {subject}.")
-        if not isinstance(error, errors.RetriableError):
+        if not isinstance(error, errors.RetriableError | errors.KafkaProtocolError):
             return OutageError(f"{kafka} failed a request about {subject} ({error}).")
         self.close()
         return OutageError(

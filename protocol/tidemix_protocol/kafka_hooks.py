@@ -1,5 +1,6 @@
 """The only code that uses kafka-python's private names, and why its version is pinned."""
 
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from threading import RLock
@@ -37,6 +38,8 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     failure: Exception | None = None
 
     def hopeful(self) -> bool:
+        if self.failure and isinstance(self.failure.__context__, ssl.SSLCertVerificationError):
+            return False
         return self.failure is None or isinstance(self.failure, errors.RetriableError)
 
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
@@ -50,13 +53,23 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
 
 class _GulpingSocket:
-    """kafka-python reads 4 KiB at a time, and each read waits its turn for the GIL."""
+    """Mends how kafka-python reads.
+
+    It takes 4 KiB at a time, and each read waits its turn for the GIL. And it drops the bytes that
+    come just before a hang-up, which is how a broker says that a password is wrong.
+    """
 
     def __init__(self, socket: Any) -> None:
         self._socket = socket
+        self._fresh = False
 
     def recv(self, _size: int) -> Any:
-        return self._socket.recv(1 << 20)
+        fresh, self._fresh = self._fresh, False
+        data = self._socket.recv(1 << 20)
+        if fresh and not data:
+            raise BlockingIOError
+        self._fresh = True
+        return data
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)

@@ -80,9 +80,9 @@ class Writer:
         self._watched(self._producer.begin_transaction)
         try:
             yield
-        except (Interrupted, TidemixError):
+        except TidemixError:
             # Spares readers the wait until the next writer of this name, or the timeout, ends it.
-            with suppress(Interrupted, TidemixError):
+            with suppress(TidemixError):
                 self._watched(self._producer.abort_transaction, _ABORT_SECONDS)
             raise
         self._watched(self._producer.commit_transaction)

@@ -1,0 +1,94 @@
+"""A scorer always has good weights, and the newest that were committed."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.transport.kafka.site import until
+from tidemix_protocol import Snapshot, WeightsFeed
+from tidemix_protocol.errors import SettingError
+
+
+def snapshot(version, **fields):
+    return Snapshot(version=version, weights={"fm": 0.75, "dnn": 0.25}, **fields).encode()
+
+
+@pytest.fixture
+def publish(site):
+    site.create("weights")
+    return lambda *values, **options: site.produce("weights", values, **options)
+
+
+@pytest.fixture
+def follow(site):
+    return lambda **options: site.enter_context(
+        WeightsFeed(site.address, prefix=site.prefix, **options)
+    )
+
+
+def test_it_starts_from_the_newest_snapshot_without_decoding_the_history(publish, follow, caplog):
+    publish(*[b"garbled history"] * 50_000, *map(snapshot, range(1, 101)), snapshot(3), b"garbled")
+    feed = follow()
+    assert feed.snapshot.version == 100
+    assert feed.snapshot.blend({"fm": 0.5, "dnn": 0.25}) == 0.4375
+    assert caplog.text.count("not a snapshot") == 1
+
+
+def test_it_never_serves_garbled_or_older_weights_but_follows_a_new_generation(publish, follow):
+    publish(snapshot(5))
+    feed = follow()
+    unsound = snapshot(9).replace(b"0.75", b"7.5")
+    publish(b"\xff", None, b'{"version": 8}', unsound, snapshot(6), snapshot(4))
+    until(lambda: feed.snapshot.version != 5)
+    assert feed.snapshot.version == 6
+    publish(snapshot(1, generation=2), snapshot(7))
+    until(lambda: feed.snapshot.version != 6)
+    assert (feed.snapshot.generation, feed.snapshot.version) == (2, 1)
+
+
+def test_it_sees_only_what_is_committed(site, publish, follow):
+    publish(snapshot(1))
+    producer = site.producer(transactional=True)
+    producer.begin_transaction()
+    publish(snapshot(99), producer=producer)
+    feed = follow()
+    assert feed.snapshot.version == 1
+    producer.abort_transaction()
+    publish(snapshot(2))
+    until(lambda: feed.snapshot.version != 1)
+    assert (feed.snapshot.version, follow().snapshot.version) == (2, 2)
+
+
+def test_it_outlasts_its_topic_and_does_not_create_it(site, publish, follow):
+    publish(snapshot(1), snapshot(2))
+    feed = follow()
+    site.delete("weights")
+    assert "has no topic" in until(lambda: feed.problem)
+    site.create("weights")
+    publish(snapshot(3))
+    until(lambda: feed.snapshot.version == 3)
+
+
+def test_it_tells_the_age_of_its_snapshot(publish, follow):
+    publish(snapshot(1, published_at=round((time.time() - 3600) * 1000)))
+    assert follow().age == pytest.approx(3600, abs=300)
+
+
+def test_waiting_for_a_first_snapshot_ends_with_the_cause(site, follow):
+    with pytest.raises(TimeoutError, match=f"has no topic {site.topic('weights')}"):
+        follow(timeout=2)
+    with pytest.raises(SettingError, match="sasl_pasword"):
+        follow(sasl_pasword="hunter2")
+
+
+def test_the_protocol_loads_kafka_only_for_the_feed_and_numba_never():
+    program = """
+import sys, tidemix_protocol
+assert "kafka" not in sys.modules
+import tidemix.transport.kafka.backend
+from tidemix_protocol import WeightsFeed
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

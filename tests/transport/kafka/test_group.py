@@ -1,0 +1,71 @@
+"""Workers share the scores, elect one owner for the rest, and fence whoever was there before."""
+
+import time
+
+import pytest
+
+from tests.transport.kafka.site import until
+from tidemix.transport.port import Interrupted, Output
+from tidemix_protocol.errors import TidemixError
+
+
+def generation_has(site, job, members):
+    (described,) = site.admin.describe_consumer_groups([site.topic(job)]).values()
+    group = described.result()
+    return group.state.name == "STABLE" and len(group.members) == members
+
+
+def test_the_owner_keeps_its_job_and_its_memory_while_others_come_and_go(site):
+    owner = site.worker(partitions=3).start()
+    others = [site.worker(worker_id=name) for name in (None, "a", None)]
+    until(lambda: generation_has(site, "topics", 4))
+    assert not any(other.transport.acquire() for other in others)
+    others[0].transport.close()
+    until(lambda: generation_has(site, "topics", 3))
+    owner.step()
+    owner.commit(state=b"unbroken")
+    assert owner.partitions == [0, 1, 2]
+    owner.transport.close()
+    heir = until(lambda: [other for other in others[1:] if other.transport.acquire()])
+    assert [one.start().state for one in heir] == [b"unbroken"]
+
+
+def test_score_partitions_spread_and_work_on_a_lost_one_is_never_committed(site):
+    first = site.worker("scores", partitions=4)
+    for number in range(4):
+        site.produce("scores", [b"%d" % number], partition=number)
+    assert len(first.start().drain()) == 4
+    second = site.worker("scores").start()
+    second.drain()
+    with pytest.raises(Interrupted):
+        first.commit([Output("increments", b"all four")])
+    first.start().drain()
+    assert sorted(first.values + second.values) == [b"0", b"1", b"2", b"3"]
+    assert len(first.values) == 2
+    assert not site.messages("increments")
+
+
+def test_a_new_score_partition_is_taken_up_after_a_restart_with_a_stable_id(site):
+    site.worker("scores", worker_id="one").start().transport.close()
+    site.grow("scores", 2)
+    worker = site.worker("scores", worker_id="one")
+    until(lambda: worker.start().partitions == [0, 1])
+
+
+def test_work_that_outlasts_the_poll_interval_and_the_session_costs_no_rejoin(site):
+    worker = site.worker(max_poll_interval_ms=1000, session_timeout_ms=2000).start()
+    time.sleep(3)
+    worker.step()
+    worker.commit(state=b"slow")
+    assert worker.backend.state("topics") == b"slow"
+
+
+def test_of_two_workers_with_one_id_the_first_is_fenced_and_told_why(site):
+    first = site.worker("scores", worker_id="same").start()
+    second = site.worker("scores", worker_id="same").start()
+    with pytest.raises(Interrupted, match="fenced"):
+        first.commit([Output("increments", b"zombie")])
+    with pytest.raises(TidemixError, match=r"worker\.id"):
+        first.start().commit([Output("increments", b"zombie")])
+    second.start().commit([Output("increments", b"heir")])
+    assert [message.value() for message in until(lambda: site.messages("increments"))] == [b"heir"]
