@@ -104,12 +104,19 @@ groups:
         annotations:
           summary: The weights have been pinned for a day.
 
+      # Absent while the measures mean little: under the guard, and until the losses add up to
+      # 4,000 nats, which is several hundred clicks however rare they are.
+      - record: job:tidemix_blend_log_loss:trusted
+        expr: |
+          max by (job) (tidemix_blend_log_loss{blend="served"})
+            > 4000 / max by (job) (tidemix_snapshot_records)
+          unless on (job) tidemix_guard_held == 1
+
       # Hard traffic raises every loss, and leaves this ratio as it was.
       - record: job_model:tidemix_log_loss:over_blend
         expr: |
           max by (job, model) (tidemix_model_log_loss)
-            / on (job) group_left max by (job) (tidemix_blend_log_loss{blend="served"})
-          unless on (job) tidemix_guard_held == 1
+            / on (job) group_left job:tidemix_blend_log_loss:trusted
 
       # Against the model's own past, so that one which was always weak stays quiet.
       - alert: TidemixModelBroken
@@ -127,7 +134,7 @@ groups:
             tidemix_blend_calibration{blend="served"} < 0.8
             or tidemix_blend_calibration{blend="served"} > 1.25
           )
-          unless on (job) tidemix_guard_held == 1
+          and job:tidemix_blend_log_loss:trusted
         for: 30m
         labels: {severity: warning}
         annotations:

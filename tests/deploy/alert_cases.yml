@@ -145,6 +145,7 @@ tests:
     interval: 1m
     input_series:
       - {series: tidemix_guard_held, values: 0x119 1x40}
+      - {series: tidemix_snapshot_records, values: 1000000x160}
       - {series: 'tidemix_blend_log_loss{blend="served"}', values: 0.4x119 0.1x40}
       - {series: 'tidemix_model_log_loss{model="fm"}', values: 0.41x119 0.2x40}
       - {series: 'tidemix_blend_calibration{blend="served"}', values: 1x119 9x40}
@@ -161,6 +162,7 @@ tests:
   - name: a model that breaks is named; harder traffic and a model that was always weak are not
     interval: 1m
     input_series:
+      - {series: tidemix_snapshot_records, values: 1000000x70}
       - {series: 'tidemix_blend_log_loss{blend="served"}', values: 0.30x29 0.40x29 0.41x10}
       - {series: 'tidemix_model_log_loss{model="deep"}', values: 0.31x29 0.41x29 0.52x10}
       - {series: 'tidemix_model_log_loss{model="trees"}', values: 0.32x29 0.42x29 0.42x10}
@@ -173,21 +175,32 @@ tests:
           - exp_labels: {severity: warning, model: deep}
             exp_annotations: {summary: Model deep has become much worse than it was.}
 
+  - name: nothing is concluded from a handful of clicks
+    interval: 1m
+    input_series:
+      - {series: tidemix_snapshot_records, values: 1000+1000x40}
+      - {series: 'tidemix_blend_log_loss{blend="served"}', values: 0.01x40}
+      - {series: 'tidemix_model_log_loss{model="fm"}', values: 0.01x29 0.02x10}
+      - {series: 'tidemix_blend_calibration{blend="served"}', values: 2x40}
+    alert_rule_test:
+      - {alertname: TidemixModelBroken, eval_time: 40m, exp_alerts: []}
+      - {alertname: TidemixBlendMiscalibrated, eval_time: 40m, exp_alerts: []}
+
   - name: a blend that predicts too few or too many is miscalibrated
     interval: 1m
     input_series:
-      - {series: 'tidemix_blend_calibration{job="low", blend="served"}', values: 0.7x35}
-      - {series: 'tidemix_blend_calibration{job="high", blend="served"}', values: 1.4x35}
-      - {series: 'tidemix_blend_calibration{job="right", blend="served"}', values: 1.05x35}
-      - {series: 'tidemix_blend_calibration{job="right", blend="uniform"}', values: 2x35}
+      - {series: tidemix_snapshot_records, values: 1000000x110}
+      - {series: 'tidemix_blend_log_loss{blend="served"}', values: 0.4x110}
+      - {series: 'tidemix_blend_calibration{blend="served"}', values: 1.05x39 0.7x34 1.4x35}
+      - {series: 'tidemix_blend_calibration{blend="uniform"}', values: 2x110}
     alert_rule_test:
+      - {alertname: TidemixBlendMiscalibrated, eval_time: 39m, exp_alerts: []}
       - alertname: TidemixBlendMiscalibrated
-        eval_time: 35m
-        exp_alerts:
-          - exp_labels: {severity: warning, job: low}
-            exp_annotations: &off {summary: The blend's predicted and observed positives differ by over a quarter.}
-          - exp_labels: {severity: warning, job: high}
-            exp_annotations: *off
+        eval_time: 74m
+        exp_alerts: &miscalibrated
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The blend's predicted and observed positives differ by over a quarter.}
+      - {alertname: TidemixBlendMiscalibrated, eval_time: 110m, exp_alerts: *miscalibrated}
 
   - name: a pin is reported after a day
     interval: 5m

@@ -105,7 +105,7 @@ def test_prometheus_sees_all_rejects_and_then_data_for_every_query(broker, prefi
         stack.enter_context(running(sys.executable, *traffic))
         # The rules' unit tests make up their series, so only this shows that the names are real.
         rules = (DEPLOY / "prometheus/alerts.yml").read_text()
-        selectors = re.findall(r"(?<!:)\btidemix_\w+(?:\{.*?\})?|\bjob_\w+:\S+:\w+", rules)
+        selectors = re.findall(r"(?<!:)\btidemix_\w+(?:\{.*?\})?|\bjob\w*:\S+:\w+", rules)
         queries = [*dashboard_queries(), *documented_queries(), *selectors]
         assert len(queries) > 50
         eventually(lambda: answered(queries))

@@ -14,6 +14,7 @@ SNAPSHOT = Snapshot(
     version=42,
     ts=1_767_225_600_000,
     published_at=1_767_225_601_500,
+    records=1234,
     held=True,
     pinned_version=40,
     weights={"uniform": 0.75, ODD_NAME: 0.25},

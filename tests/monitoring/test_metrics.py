@@ -30,6 +30,7 @@ from tidemix_protocol.batch import Cause
         ("snapshot_generation", {}, 3),
         ("snapshot_published_timestamp_seconds", {}, 1_767_225_601.5),
         ("snapshot_event_timestamp_seconds", {}, 1_767_225_600),
+        ("snapshot_records", {}, 1234),
         ("guard_held", {}, 1),
         ("pinned_version", {}, 40),
         ("model_weight", {"model": ODD_NAME}, 0.25),

@@ -140,6 +140,7 @@ _JOB = [
 _SNAPSHOT = [
     Declared("snapshot_version", "Version of the newest snapshot.", attrgetter("version")),
     Declared("snapshot_generation", "Its generation.", attrgetter("generation")),
+    Declared("snapshot_records", "The score records that it rests on.", attrgetter("records")),
     Declared(
         "snapshot_published_timestamp_seconds",
         "When it was published, in wall time.",
