@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from tidemix.monitoring.metrics import GROUPS
+from tidemix.settings import Settings, declared
 from tidemix_protocol.messages import Command, Evolution, Rejected, Tags
 from tidemix_protocol.records import DocumentRecord, ScoreRecord
 from tidemix_protocol.snapshot import Snapshot
@@ -30,9 +31,9 @@ def files() -> Iterator[tuple[Path, str]]:
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         schema |= msgspec.json.schema(kind)
         yield DOCS / "schemas" / f"{stream}.json", json.dumps(schema, indent=2) + "\n"
-    page = DOCS / "metrics.md"
-    introduction = page.read_text("utf-8").partition(MARKER)[0]
-    yield page, introduction + MARKER + "".join(_metric_tables())
+    for name, tables in (("metrics.md", _metric_tables()), ("settings.md", _setting_table())):
+        introduction = (DOCS / name).read_text("utf-8").partition(MARKER)[0]
+        yield DOCS / name, introduction + MARKER + "".join(tables)
 
 
 def _metric_tables() -> Iterator[str]:
@@ -41,6 +42,16 @@ def _metric_tables() -> Iterator[str]:
         for metric in group.metrics:
             labels = ", ".join(f"`{label}`" for label in group.labels + metric.labels)
             yield f"| `tidemix_{metric.name}` | {metric.type} | {labels} | {metric.help} |\n"
+
+
+def _setting_table() -> Iterator[str]:
+    defaults = Settings().model_dump(mode="json")
+    yield "\n| setting | default | meaning |\n|---|---|---|\n"
+    for section, key, meaning in declared():
+        value = defaults[section][key]
+        shown = value if isinstance(value, str) else json.dumps(value)
+        default = "unset" if value in (None, [], {}) else f"`{shown}`"
+        yield f"| `{section}.{key}` | {default} | {meaning} |\n"
 
 
 if __name__ == "__main__":

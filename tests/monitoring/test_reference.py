@@ -68,7 +68,7 @@ def output(tmp_path_factory):
     return {stream: replay(stream, *store) for stream in PUBLISHED}
 
 
-def test_the_schemas_and_the_metric_tables_are_current():
+def test_the_schemas_and_the_tables_of_metrics_and_settings_are_current():
     stale = [path.name for path, text in files() if path.read_text("utf-8") != text]
     assert not stale, "run python -m scripts.reference"
     assert {path.stem for path in (DOCS / "schemas").iterdir()} == set(STREAMS)
