@@ -108,6 +108,7 @@ def test_the_page_reads_nothing_until_asked_and_then_only_what_is_new(url, backe
     get(url + "/metrics")
     assert not messages
     assert "zeppelin" not in get(url)[1]
+    assert get(url)[0] == 200
     assert len(messages) == 100
 
     publish_periods(backend, period(100, "zeppelin"))

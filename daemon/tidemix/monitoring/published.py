@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from tidemix.report.history import History
 from tidemix.report.page import render_history
 from tidemix.runtime.status import Status
-from tidemix.transport.port import Backend
+from tidemix.transport.port import Backend, Published
 from tidemix_protocol import Evolution, Snapshot
 from tidemix_protocol.errors import TidemixError
 
@@ -16,6 +16,8 @@ Value = TypeVar("Value")
 
 # However many clients there are, the broker is asked at most once in this time.
 FRESH_SECONDS = 1.0
+
+_SHOWN: dict[Published, type[Evolution | Snapshot]] = {"evolution": Evolution, "weights": Snapshot}
 
 
 class Cached(Generic[Value]):
@@ -62,15 +64,19 @@ class LivePage:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._history = History()
-        self._period_start: int | None = None
-        self._snapshot_ts: int | None = None
+        self._last: dict[Published, bytes] = {}
+        self._since: dict[Published, int | None] = {}
 
     def __call__(self) -> bytes:
-        # Each read overlaps the one before it, and the history ignores the repeats.
-        for period in map(Evolution.decode, self._backend.read("evolution", self._period_start)):
-            self._history.add(period)
-            self._period_start = period.start
-        for snapshot in map(Snapshot.decode, self._backend.read("weights", self._snapshot_ts)):
-            self._history.add(snapshot)
-            self._snapshot_ts = snapshot.ts
+        for stream, kind in _SHOWN.items():
+            if self._backend.latest(stream) == self._last.get(stream):
+                continue
+            # Each read overlaps the one before it, and the history ignores the repeats.
+            for raw in self._backend.read(stream, self._since.get(stream)):
+                message = kind.decode(raw)
+                self._history.add(message)
+                self._last[stream] = raw
+                self._since[stream] = (
+                    message.start if isinstance(message, Evolution) else message.ts
+                )
         return render_history(self._history, live=True).encode()
