@@ -212,9 +212,13 @@ def test_stragglers_are_not_disorder():
     assert disorder([t - 2 * HOUR * (rng.random() < 0.1) for t in hours(*range(40))]) is None
 
 
-def test_enough_lateness_puts_a_shuffled_stream_right():
-    times = random.Random(0).sample(hours(0, 1, 2, 3), 400)
-    assert by_hour(run(times, lateness="4h")) == {0: 100, 1: 100, 2: 100, 3: 100}
+@given(st.permutations(hours(0, 1, 2, 7, 4000, each=5)))
+def test_enough_lateness_puts_any_order_right(times):
+    assert by_hour(run(times, lateness="400d")) == dict.fromkeys([0, 1, 2, 7, 4000], 5)
+
+
+def test_enough_lateness_puts_newest_first_right():
+    assert by_hour(run(hours(0, 1, 5)[::-1], lateness="6h")) == {0: 100, 1: 100, 5: 100}
 
 
 def test_what_waits_is_bounded(monkeypatch):

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 FIRST_DATES = 5  # are seen before the first period is chosen, so that two may be wild
 UNDATED_PERIOD = 1000  # documents, when a length of time is asked for but they have no times
+UNLIKE_THE_FIRST = 100  # so many in a row, dated or not, earn a warning
 
 
 class Clock:
@@ -60,8 +61,7 @@ class Clock:
         if quiet < self._settings.idle_close:
             return []
         # Closing a period of late documents alone after every lull would run the clock ahead.
-        events, only_late = self._events, self.ledger.strays == self.ledger.documents
-        if events and only_late and not events.times.waiting:
+        if (events := self._events) and not (events.times.own or events.times.waiting):
             return self.close(now) if quiet >= events.calendar.length * MILLISECOND else []
         return self.close(now)
 
@@ -102,7 +102,8 @@ class Clock:
         if self._warned or not self._started or isinstance(self._settings.period, int):
             return
         dated = self._events is not None
-        if len(documents) >= 100 and all((d.ts is None) == dated for d in documents[-100:]):
+        latest = documents[-UNLIKE_THE_FIRST:]
+        if len(latest) == UNLIKE_THE_FIRST and all((d.ts is None) == dated for d in latest):
             self._warned = True
             log.warning(
                 "These documents have no times, unlike the first, so they count in the open period."

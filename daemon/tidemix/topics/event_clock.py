@@ -1,8 +1,8 @@
 """Periods by event time, which no single document is trusted to tell.
 
-A document dated after the open period waits, and one dated past the lateness too is a vote to move
-on. Each document of the open period takes a vote back. With enough votes, the clock moves to the
-earliest time voted for.
+A document dated after the open period waits. One dated past the lateness too is a vote to move on,
+and one dated before that takes a vote back. With enough votes, the clock moves to the earliest time
+voted for. If all are taken back, the documents that wait far ahead were wild, and count at once.
 """
 
 from collections.abc import Sequence
@@ -28,6 +28,7 @@ class Times:
     end: int
     published: int | None = None  # the end of the last period that closed
     cut_short: int | None = None  # its start, if it closed for lack of input
+    own: int = 0  # documents that are dated in the open period
     votes: list[int] = field(default_factory=list)
     recalls: int = 0  # documents in a row that call the clock back from a leap
     waiting: dict[int, list[Document]] = field(default_factory=dict)  # by their period's start
@@ -46,14 +47,15 @@ class EventClock:
     def begin(cls, calendar: Calendar, ledger: Ledger, first: list[Document]) -> "EventClock":
         """Start at the earliest of the first documents, unless it lies far before most of them."""
         dates = sorted(document.ts for document in first if document.ts is not None)
-        at = len(dates) // 2
-        while at and dates[at] - dates[at - 1] <= max(calendar.reach, 2 * (dates[-2] - dates[at])):
+        at, reach = len(dates) // 2, calendar.reach
+        while at and dates[at] - dates[at - 1] <= max(reach, 2 * (dates[-2] - dates[at])):
             at -= 1
-        clock = cls(calendar, ledger, Times(dates[at], *calendar.period_of(dates[at])))
+        times = Times(dates[at], *calendar.period_of(dates[at] - calendar.lateness))
+        clock = cls(calendar, ledger, times)
         for document in first:
             clock._place(document)
-            clock.times.votes.clear()  # their order is forgiven, so none takes a vote back
-        clock.times.votes = [date for date in dates if date >= clock._deadline]
+            times.votes.clear()  # their order is forgiven, so none takes a vote back
+        times.votes = [date for date in dates if date >= clock._deadline]
         clock._count_votes()
         return clock
 
@@ -63,7 +65,7 @@ class EventClock:
             time = document.ts
             if time is not None and times.start <= time < times.end and not times.votes:
                 ledger.ready.append(document)
-                times.recalls = 0
+                times.own, times.recalls = times.own + 1, 0
             else:
                 self._place(document)
                 self._count_votes()
@@ -97,27 +99,28 @@ class EventClock:
         time, times = document.ts, self.times
         if time is None:
             self.ledger.ready.append(document)
-        elif time >= times.end:
-            self._hold(document, time)
-        elif time >= times.start:
-            self.ledger.ready.append(document)
-            times.recalls = 0
-            if times.votes:
-                times.votes.pop()
-                if not times.votes:
-                    self._release_wild()
-        else:
+        elif time < times.start:
             excused = times.cut_short is not None and time >= times.cut_short
             self.ledger.enter_stray(document, excused)
             self._recall(time)
+        elif time < times.end:
+            self.ledger.ready.append(document)
+            times.own, times.recalls = times.own + 1, 0
+            self._vote(time)
+        else:
+            start = max(self.calendar.period_of(time)[0], times.end)
+            times.waiting.setdefault(start, []).append(document)
+            times.waiting_bytes += _bytes(document)
+            self._vote(time)
 
-    def _hold(self, document: Document, time: int) -> None:
-        times = self.times
-        start = max(self.calendar.period_of(time)[0], times.end)
-        times.waiting.setdefault(start, []).append(document)
-        times.waiting_bytes += _bytes(document)
+    def _vote(self, time: int) -> None:
+        votes = self.times.votes
         if time >= self._deadline:
-            times.votes.append(time)
+            votes.append(time)
+        elif votes:
+            votes.pop()
+            if not votes:
+                self._release_wild()
 
     def _recall(self, time: int) -> None:
         """Undo a leap that a burst of wild dates confirmed, while its period is unpublished."""
@@ -125,16 +128,15 @@ class EventClock:
         unpublished = times.published is None or time >= times.published
         if unpublished and times.start - time > NEAR * self.calendar.length:
             times.recalls += 1
-            leapers = self.ledger.documents - self.ledger.strays
-            if times.recalls >= max(LEAP_VOTES, leapers):
-                self.ledger.strays += leapers
-                self.ledger.misplace(leapers, times.start)
+            if times.recalls >= max(LEAP_VOTES, times.own):
+                self.ledger.misplace(times.own, times.start)
                 self._open(time)
+                self._release_wild()
 
     def _count_votes(self) -> None:
         times = self.times
         while len(times.votes) >= STEP_VOTES and len(times.votes) >= self._votes_needed():
-            self._move_to(min(times.waiting))
+            self._move_to(min(min(times.votes) - self.calendar.lateness, *times.waiting))
         while times.waiting_bytes > WAITING_BYTES:
             if min(times.waiting) < self._deadline or len(times.votes) >= STEP_VOTES:
                 self._move_to(min(times.waiting))
@@ -150,7 +152,8 @@ class EventClock:
         return min(max(least, size // 20), MOST_VOTES)
 
     def _release_wild(self) -> None:
-        self._release_after(max([self._deadline, *self.times.votes]) + NEAR * self.calendar.length)
+        latest = max([self._deadline + self.calendar.lateness, *self.times.votes])
+        self._release_after(latest + NEAR * self.calendar.length)
 
     def _release_after(self, time: int) -> None:
         """Count the documents that wait for periods after `time` in the open one."""
@@ -160,20 +163,22 @@ class EventClock:
             self.times.votes = [vote for vote in self.times.votes if vote < start]
 
     def _move_to(self, time: int, cut_short: bool = False) -> None:
-        if self.ledger.documents:
-            self.ledger.close(self.times.start, self.times.end, "time")
-            self.times.published = self.times.end
-            self.times.cut_short = self.times.start if cut_short else None
-        self._open(time)
+        """A period with no documents of its own hands on its strays, and is not published."""
+        times = self.times
+        if times.own or cut_short:
+            self.ledger.close(times.start, times.end, "time")
+            times.published, times.cut_short = times.end, times.start if cut_short else None
+        self._open(max(time, times.end))
 
     def _open(self, time: int) -> None:
         times = self.times
         start, times.end = self.calendar.period_of(time)
         times.start = start if times.published is None else max(start, times.published)
         times.votes = [vote for vote in times.votes if vote >= self._deadline]
-        times.recalls = 0
-        for due in sorted(start for start in times.waiting if start < times.end):
-            self.ledger.ready += self._take(due)
+        due = sorted(start for start in times.waiting if start < times.end)
+        documents = [document for start in due for document in self._take(start)]
+        self.ledger.ready += documents
+        times.own, times.recalls = len(documents), 0
 
     def _take(self, start: int) -> list[Document]:
         documents = self.times.waiting.pop(start)

@@ -34,8 +34,7 @@ class Ledger:
     periods: int = 0
     opened_at: int = 0  # the position at which the open period began
     entered: int = 0  # documents before those in `ready`
-    strays: int = 0  # documents in the open period that are dated outside it
-    late: int = 0  # the same, in all periods
+    late: int = 0  # strays: documents that count in another period than they are dated in
     misplaced: int = 0  # those of them that are a sign of disorder
     excess: float = 0.0  # of misplaced documents over their share, in the latest stretch
     last_misplaced: tuple[int, int] = (0, 0)  # its position and its date
@@ -61,7 +60,6 @@ class Ledger:
 
     def enter_stray(self, document: Document, excused: bool = False) -> None:
         self.ready.append(document)
-        self.strays += 1
         self.late += 1
         if not excused:
             self.misplace(1, document.ts or 0)
@@ -76,7 +74,7 @@ class Ledger:
     def close(self, start: int, end: int, clock: ClockKind) -> None:
         self._flush()
         self.steps.append(Period(start, end, clock, self.documents))
-        self.periods, self.opened_at, self.strays = self.periods + 1, self.position, 0
+        self.periods, self.opened_at = self.periods + 1, self.position
 
     def drain(self) -> Steps:
         self._flush()

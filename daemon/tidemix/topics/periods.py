@@ -29,7 +29,7 @@ class Calendar:
         self.lateness = min(self.length // 10, MINUTE)
         if settings.lateness is not None:
             self.lateness = settings.lateness // MILLISECOND
-        self.reach = max(REACH, 3 * self.length)
+        self.reach = max(REACH, 3 * self.length) + self.lateness
         self._zone = ZoneInfo(settings.timezone)
         self._origin = 0 if self.length % (7 * DAY) else FIRST_MONDAY
         self._last = (0, 0)
