@@ -1,0 +1,128 @@
+"""Made-up scores and documents, as lines of JSON, and scores in the other forms of file."""
+
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+import duckdb
+import numpy as np
+import orjson
+import rjieba
+
+from tidemix.topics.stop_words import ENGLISH
+
+Style = Literal["articles", "headlines", "Chinese"]
+
+START_MS = 1_767_225_600_000
+HOUR_MS = 3_600_000
+DOCUMENTS_AN_HOUR = 1000
+WORDS = 30_000
+THEMES = 80
+THEME_WORDS = 400
+LENGTHS: dict[Style, tuple[int, int]] = {
+    "articles": (50, 220),
+    "headlines": (7, 16),
+    "Chinese": (10, 120),
+}
+CHUNK = 10_000
+
+
+def scores(
+    count: int,
+    models: int = 8,
+    classes: int = 2,
+    segments: int = 0,
+    absent: float = 0.0,
+    bad: float = 0.0,
+) -> Iterator[bytes]:
+    """Each model sees the true log-odds through noise of its own, which differs by segment."""
+    random = np.random.default_rng(1)
+    names = [f"model{number}" for number in range(models)]
+    noise = random.uniform(0.3, 1.2, (segments or 1, models, 1))
+    for start in range(0, count, CHUNK):
+        size = min(CHUNK, count - start)
+        truth = random.normal(0, 1, (size, 1, classes)) - np.linspace(0, 1.5, classes)
+        labels = (truth[:, 0] + random.gumbel(size=(size, classes))).argmax(1)
+        places = random.integers(len(noise), size=size)
+        odds = np.exp(truth + noise[places] * random.normal(size=(size, models, classes)))
+        chances = (odds / odds.sum(2, keepdims=True)).round(6)
+        rows = (chances[:, :, 1] if classes == 2 else chances).tolist()
+        for number, label, row in zip(range(size), labels.tolist(), rows, strict=True):
+            given = dict(zip(names, row, strict=True))
+            if absent:
+                missing = random.random(models) < absent
+                given = {
+                    m: given[m] for m, no in zip(names, missing, strict=True) if not no
+                } or given
+            record = {"ts": START_MS + start + number, "label": label, "scores": given}
+            if segments:
+                record["segment"] = f"segment{places[number]}"
+            line = orjson.dumps(record)
+            yield _spoil(line, number) if bad and random.random() < bad else line
+
+
+def _spoil(line: bytes, number: int) -> bytes:
+    cut_short, too_high = line[:-20], line.replace(b":0.", b":1.", 1)
+    return (cut_short, too_high, line.replace(b'"label"', b'"click"'))[number % 3]
+
+
+def documents(count: int, style: Style) -> Iterator[bytes]:
+    """Each mixes common words with up to three themes. Half of the themes come and go."""
+    random = np.random.default_rng(2)
+    words = np.array(_chinese_words(random) if style == "Chinese" else _latin_words(random), object)
+    themes = random.integers(len(words) // 50, len(words), (THEMES, THEME_WORDS))
+    common, special = _zipf(len(words)), _zipf(THEME_WORDS)
+    born = np.where(np.arange(THEMES) % 2, random.uniform(0, count, THEMES), -np.inf)
+    ended = np.where(np.arange(THEMES) % 2, born + count / 3, np.inf)
+    space, stops = ("", "，。") if style == "Chinese" else (" ", (", ", ". "))
+    for number in range(count):
+        length = random.integers(*LENGTHS[style])
+        mixed = random.choice(np.flatnonzero((born <= number) & (number < ended)), 3)
+        theme = mixed[np.searchsorted([0.7, 0.9], random.random(length))]
+        on_theme = themes[theme, special.searchsorted(random.random(length))]
+        ids = np.where(
+            random.random(length) < 0.4, on_theme, common.searchsorted(random.random(length))
+        )
+        text = "".join(
+            space.join(words[ids[at : at + 9]]).capitalize() + stops[at % 2]
+            for at in range(0, length, 9)
+        )
+        ts = START_MS + number * HOUR_MS // DOCUMENTS_AN_HOUR
+        yield orjson.dumps({"id": f"d{number}", "ts": ts, "text": text.strip()})
+
+
+def _zipf(size: int) -> np.ndarray:
+    """Where each rank's share of [0, 1) ends, but for the last."""
+    weights = 1 / (np.arange(size) + 3.0)
+    return (weights / weights.sum()).cumsum()[:-1]
+
+
+def _latin_words(random: np.random.Generator) -> list[str]:
+    syllables = map("".join, product("bdfgklmnprstvz", "aeiou"))
+    made_up = random.choice(list(map("".join, product(syllables, repeat=3))), WORDS, replace=False)
+    return [*random.permutation(ENGLISH.split()).tolist(), *made_up.tolist()]
+
+
+def _chinese_words(random: np.random.Generator) -> list[str]:
+    """Real words, so that the segmenter has its usual work: those it finds in random characters."""
+    codes = product(range(0xB0, 0xD7), range(0xA1, 0xFF))
+    characters = [bytes(code).decode("gb2312") for code in codes]
+    found = rjieba.cut("".join(random.choice(characters, 4_000_000)), False)
+    return list(dict.fromkeys(word for word in found if len(word) > 1))
+
+
+def convert(source: Path, form: str) -> Path:
+    """Binary scores, with no model absent, as a "csv", "parquet" or "txt" file."""
+    target = source.with_suffix(f".{form}")
+    with duckdb.connect(config={"threads": 1}) as database:
+        table = database.read_json(str(source)).select("ts, label, scores.*")
+        if form == "parquet":
+            table.write_parquet(str(target))
+        elif form == "csv":
+            table.write_csv(str(target))
+        else:
+            pairs = [f"round(1 - {model}, 6) || ',' || {model}" for model in table.columns[2:]]
+            table = table.select(", ".join(["label", *pairs]))
+            table.write_csv(str(target), sep=" ", header=False)
+    return target

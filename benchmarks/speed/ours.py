@@ -1,0 +1,58 @@
+"""tidemix as a contestant: the `run` command itself, called in this process."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import closing, redirect_stderr
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed.trial import Job
+from tidemix.cli.main import app
+
+
+def arguments(job: Job, folder: Path) -> list[str]:
+    """The command that learns the job afresh, in a deployment that is named after the folder."""
+    settings = [*job.settings, "log.level=error"]
+    if job.topics:
+        settings.append(f"topics.count={job.topics}")
+    if job.broker:
+        place = ["--kafka", job.broker, "--until-caught-up"]
+        settings += [
+            f"kafka.prefix={folder.name}",
+            f"kafka.topics.{job.kind}={job.file.stem}",
+            f"worker.only={'blend' if job.kind == 'scores' else 'topics'}",
+            "http.port=0",
+        ]
+    else:
+        place = ["--store", str(folder / "store.db"), f"--{job.kind}", str(job.file)]
+    return ["run", *place, *(f"--set={setting}" for setting in settings)]
+
+
+def run(job: Job, folder: Path) -> Iterator[Callable[[], Any]]:
+    with redirect_stderr(io.StringIO()):
+        app(arguments(job, folder), standalone_mode=False)
+    yield lambda: _model(job, folder)
+
+
+def _model(job: Job, folder: Path) -> Any:
+    from tidemix.runtime.checkpoint import unpack
+    from tidemix.topics.learner import TopicModel
+    from tidemix.topics.settings import TopicSettings
+    from tidemix.transport.files.backend import StoreBackend
+    from tidemix.transport.kafka.backend import KafkaBackend
+    from tidemix.transport.kafka.settings import KafkaSettings
+    from tidemix_protocol import Snapshot
+
+    if job.broker:
+        backend = KafkaBackend(job.broker, KafkaSettings(prefix=folder.name))
+    else:
+        backend = StoreBackend(folder / "store.db")
+    with closing(backend):
+        stored = unpack(backend.state("blend" if job.kind == "scores" else "topics"))
+    if job.kind == "documents":
+        model = TopicModel.restore(stored["topics"], TopicSettings(**stored["settings"]))
+        return model.topic_words()[1:]
+    snapshot = Snapshot.decode(stored["snapshot"])
+    if snapshot.records < 0.98 * job.records:
+        raise RuntimeError(f"tidemix learned {snapshot.records} of {job.records} records")
+    return lambda record: snapshot.blend(record["scores"], record.get("segment"))

@@ -1,0 +1,96 @@
+"""The paths on which tidemix meets its peers, and how much faster it is meant to be."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.speed.stage import Stage
+from benchmarks.speed.trial import Job, Result, trial
+
+PEERS = {
+    "VW reader": "score_peers:vw_reader",
+    "VW learn()": "score_peers:vw_learn",
+    "VW native": "score_peers:vw_native",
+    "River": "score_peers:river",
+    "tomotopy": "topic_peers:tomotopy",
+    "VW LDA": "topic_peers:vw",
+    "gensim": "topic_peers:gensim",
+}
+HEADINGS = ("path", "contestant", "records/CPU-s", "loss", "peak MB", "tidemix is", "target")
+
+
+class Race(NamedTuple):
+    name: str
+    job: Callable[[], Job]
+    targets: Mapping[str, float]
+    """For each peer, how many times as fast tidemix should be."""
+
+
+def _streaming(target: float) -> dict[str, float]:
+    return dict.fromkeys(("VW reader", "VW learn()", "River"), target)
+
+
+def generated(stage: Stage) -> Iterator[Race]:
+    def scores(size: int, batch: int = 10_000, **shape: float) -> Callable[[], Job]:
+        return lambda: stage.on_broker(stage.scores(size, **shape), batch)
+
+    yield Race("Kafka, 8 binary models", scores(1_000_000), _streaming(5))
+    yield Race("Kafka, 7 classes", scores(200_000, classes=7), _streaming(2))
+    yield Race("Kafka, 64 models", scores(200_000, models=64), _streaming(2))
+    yield Race("Kafka, 100 segments", scores(500_000, segments=100), _streaming(2))
+    yield Race("Kafka, 30% absent", scores(500_000, absent=0.3), _streaming(2))
+    yield Race("Kafka, 1% bad", scores(500_000, bad=0.01), _streaming(2))
+    yield Race("Kafka, one to a batch", scores(300_000, batch=1), _streaming(2))
+    rows = partial(stage.scores, 2_000_000)
+    yield Race("JSON Lines", rows, {"VW reader": 5, "VW learn()": 5})
+    for name, form in {"CSV": "csv", "Parquet": "parquet", "plain text": "txt"}.items():
+        yield Race(name, lambda form=form: stage.converted(rows(), form), {"VW native": 2})
+    yield from _from_file("articles", partial(stage.documents, 30_000, "articles"))
+    for style, size in (("articles", 30_000), ("headlines", 100_000), ("Chinese", 30_000)):
+        yield _from_broker(style, stage, partial(stage.documents, size, style))
+
+
+def real(stage: Stage, scores: list[Path], documents: list[Path]) -> Iterator[Race]:
+    for file in (*scores, *documents):
+        name, job = file.name.split(".")[0], cache(partial(stage.real, file, 100_000_000))
+        if file in scores:
+            yield Race(f"{name}, JSON Lines", job, {"VW reader": 5, "VW learn()": 5})
+            yield Race(f"Kafka, {name}", lambda job=job: stage.on_broker(job()), _streaming(2))
+        else:
+            yield from _from_file(name, job)
+            yield _from_broker(name, stage, job)
+
+
+def _from_file(name: str, job: Callable[[], Job]) -> Iterator[Race]:
+    for topics in (50, 200):
+        yield Race(
+            f"{name}, {topics} topics",
+            lambda topics=topics: job().changed(topics=topics, settings=("topics.period=1d",)),
+            {"tomotopy": 15, "VW LDA": 5, "gensim": 5},
+        )
+
+
+def _from_broker(name: str, stage: Stage, job: Callable[[], Job]) -> Race:
+    return Race(f"Kafka, {name}", lambda: stage.on_broker(job()), {"VW LDA": 3})
+
+
+def run(race: Race, job: Job) -> Iterator[tuple[str, ...]]:
+    """A row for tidemix, then one for each peer."""
+    ours = trial("ours:run", job)
+    yield race.name, "tidemix", *_cells(job, ours), "", ""
+    for peer, target in race.targets.items():
+        theirs = trial(PEERS[peer], job, goal=ours.quality)
+        ratio = theirs.seconds / ours.seconds
+        verdict = f"{target}× {'met' if ratio >= target else 'missed'}"
+        if job.topics and peer != "tomotopy":
+            lower = 1 - ours.quality / theirs.quality
+            verdict += f"; loss {-lower:+.0%}, {'met' if lower >= 0.2 else 'missed'}"
+        gave_up = peer == "tomotopy" and theirs.quality > ours.quality
+        yield "", peer, *_cells(job, theirs), f"{'over ' * gave_up}{ratio:.1f}×", verdict
+
+
+def _cells(job: Job, result: Result) -> tuple[str, str, str]:
+    rate = float(f"{job.records / result.seconds:.3g}")
+    loss = f"{result.quality:.4f}" if job.kind == "scores" else f"{result.quality:,.0f}"
+    return f"{rate:,.0f}", loss, f"{result.peak_megabytes:.0f}"

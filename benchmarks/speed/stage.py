@@ -1,0 +1,122 @@
+"""Where the races are run: a scratch folder, and a broker that starts when it is first wanted."""
+
+import gzip
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import orjson
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from benchmarks.speed import data
+from benchmarks.speed.score_peers import vw_line
+from benchmarks.speed.trial import Job
+from scripts.broker import Broker
+
+PARTITIONS = 4
+WARM_UP = {"scores": 20_000, "documents": 3000}
+HELD_OUT = {"scores": 5000, "documents": 1000}
+
+
+class Stage(ExitStack):
+    def __init__(self, folder: Path, scale: float) -> None:
+        super().__init__()
+        self.folder, self._scale = folder, scale
+        self._names = map("input{}".format, count())
+        self._made: dict[tuple[object, ...], Job] = {}
+
+    def size(self, usual: int) -> int:
+        return max(1000, round(usual * self._scale))
+
+    @cached_property
+    def broker(self) -> str:
+        address = self.enter_context(Broker(self.folder / "broker")).address
+        create_topic(address, "peers")
+        return address
+
+    def scores(self, usual: int, **shape: float) -> Job:
+        size, key = self.size(usual), (usual, *shape.items())
+        if key not in self._made:
+            lines = list(data.scores(size + HELD_OUT["scores"], **shape))
+            self._made[key] = self._write("scores", lines[:size], filter(_sound, lines[size:]))
+        return self._made[key]
+
+    def documents(self, usual: int, style: data.Style) -> Job:
+        if (usual, style) not in self._made:
+            lines = list(data.documents(self.size(usual), style))
+            self._made[usual, style] = self._hold_out(lines)
+        return self._made[usual, style]
+
+    def real(self, file: Path, usual_bytes: int) -> Job:
+        """A JSON Lines file. Scores are repeated until there are enough to time."""
+        with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as opened:
+            lines = list(filter(None, map(bytes.strip, opened)))
+        if "scores" not in orjson.loads(lines[0]):
+            return self._hold_out(lines[: round(len(lines) * self._scale)])
+        held = min(HELD_OUT["scores"], len(lines) // 10)
+        size = self.size(usual_bytes * len(lines) // sum(map(len, lines)))
+        passes = lines[:-held] * max(1, round(size / len(lines)))
+        return self._write("scores", passes, lines[-held:])
+
+    def on_broker(self, job: Job, batch: int = 10_000) -> Job:
+        """The job's records on a topic, with at most `batch` to a producer batch."""
+
+        def send(job: Job) -> Path:
+            file = self.folder / f"{next(self._names)}.jsonl"
+            file.symlink_to(job.file)
+            create_topic(self.broker, file.stem)
+            producer = Producer({"bootstrap.servers": self.broker, "batch.num.messages": batch})
+            produce(producer, file.stem, file.read_bytes().splitlines())
+            return file
+
+        return _with_files(job, send).changed(broker=self.broker)
+
+    def converted(self, job: Job, form: str) -> Job:
+        """The job's scores in another form, with Vowpal Wabbit's own beside it."""
+
+        def convert(job: Job) -> Path:
+            if not (native := job.file.with_suffix(".vw")).exists():
+                with job.file.open("rb") as lines, native.open("wb") as file:
+                    file.writelines(map(vw_line, map(orjson.loads, lines)))
+            return data.convert(job.file, form)
+
+        return _with_files(job, convert)
+
+    def _hold_out(self, documents: list[bytes]) -> Job:
+        every = max(10, len(documents) // HELD_OUT["documents"])
+        kept = [line for number, line in enumerate(documents) if number % every]
+        return self._write("documents", kept, documents[::every])
+
+    def _write(self, kind: str, lines: list[bytes], held_out: Iterable[bytes]) -> Job:
+        first = lines[: min(WARM_UP[kind], len(lines) // 2)]
+        files = [self.folder / f"{name}.jsonl" for name in islice(self._names, 3)]
+        for path, content in zip(files, (lines, first, held_out), strict=True):
+            with path.open("wb") as file:
+                file.writelines(line + b"\n" for line in content)
+        return Job(kind, files[0], len(lines), files[2], Job(kind, files[1], len(first), files[2]))
+
+
+def create_topic(broker: str, name: str) -> None:
+    admin = AdminClient({"bootstrap.servers": broker, "log_level": 0})
+    admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
+
+
+def produce(producer: Producer, topic: str, lines: Iterable[bytes]) -> None:
+    """Deal the lines out to the partitions in turn, and wait until all have arrived."""
+    for line, partition in zip(lines, cycle(range(PARTITIONS))):
+        while len(producer) > 50_000:
+            producer.poll(0.01)
+        producer.produce(topic, line, partition=partition)
+    producer.flush()
+
+
+def _with_files(job: Job, make: Callable[[Job], Path]) -> Job:
+    return replace(job, file=make(job), warm_up=replace(job.warm_up, file=make(job.warm_up)))
+
+
+def _sound(line: bytes) -> bool:
+    return line.endswith(b"}") and b'"label"' in line and b":1." not in line

@@ -1,0 +1,88 @@
+"""tomotopy, Vowpal Wabbit and gensim on raw documents."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.speed.feed import Record, feed
+from benchmarks.speed.trial import Job
+from tidemix.topics import stop_words
+from tidemix.topics.spelling import spaced, words_in
+
+Models = Iterator[Callable[[], Any]]
+
+ALPHA = ETA = 0.1
+RAREST = 5  # tomotopy and gensim see the whole file first, and so can drop words that go unscored
+SWEEPS = (2, 4, 6, 8, 10, 13, 16, 20, 25, 30, 40, 50, 60, 80, 100, 130, 160, 200)
+USUAL_TOPICS = 20  # for a job in which tidemix finds the number itself
+VW_OPTIONS = ["--minibatch=256", "--lda_epsilon=0.01", "--power_t=0.5", "--initial_t=1"]
+GENSIM_OPTIONS = {"chunksize": 1000, "iterations": 20, "eval_every": None, "random_state": 0}
+
+
+class Words(dict[str, list[str]]):
+    """Finds the same words as tidemix, at one dictionary look-up for each piece of text."""
+
+    def of(self, record: Record) -> list[str]:
+        if "tokens" in record:
+            return record["tokens"]
+        return list(chain.from_iterable(map(self.__getitem__, spaced(record["text"]).split())))
+
+    def __missing__(self, piece: str) -> list[str]:
+        unwanted = stop_words.built_in()
+        self[piece] = [word for word in words_in(piece) if word not in unwanted]
+        return self[piece]
+
+
+def tomotopy(job: Job, folder: Path) -> Models:
+    from tomotopy import LDAModel
+
+    model, words = LDAModel(k=job.topics, alpha=ALPHA, eta=ETA, min_df=RAREST, seed=0), Words()
+    model.optim_interval = 0
+    feed(job, folder, lambda record: model.add_doc(words.of(record)))
+    for sweeps in SWEEPS:
+        model.train(sweeps - model.global_step, workers=1)
+        yield lambda: (
+            list(model.used_vocabs),
+            np.array([model.get_topic_word_dist(topic) for topic in range(model.k)]),
+        )
+
+
+def vw(job: Job, folder: Path) -> Models:
+    """Numbers the words, so that none collide, and has the native reader learn them."""
+    from vowpalwabbit import Workspace
+
+    words, topics, lines = Words(), job.topics or USUAL_TOPICS, folder / "lines"
+    numbers: dict[str, str] = defaultdict(map(str, count()).__next__)
+    with lines.open("w") as file:
+
+        def write(record: Record) -> None:
+            file.write(f"| {' '.join(map(numbers.__getitem__, words.of(record)))}\n")
+
+        feed(job, folder, write)
+    options = [f"--lda={topics}", f"--lda_alpha={ALPHA}", f"--lda_rho={ETA}", *VW_OPTIONS]
+    options += [f"--lda_D={job.records}", f"--bit_precision={len(numbers).bit_length()}"]
+    workspace = Workspace(arg_list=["--quiet", "-d", str(lines), *options])
+
+    def weights(topic: int) -> list[float]:
+        return [workspace.get_weight(word, topic) + ETA for word in range(len(numbers))]
+
+    yield lambda: (list(numbers), np.array(list(map(weights, range(topics)))))
+
+
+def gensim(job: Job, folder: Path) -> Models:
+    from gensim.models import LdaModel
+
+    words, bags = Words(), []
+    feed(job, folder, lambda record: bags.append(Counter(words.of(record))))
+    spread = Counter(chain.from_iterable(bags))
+    spell = [word for word in spread if spread[word] >= RAREST]
+    numbers = {word: number for number, word in enumerate(spell)}
+    corpus = [[(numbers[w], n) for w, n in bag.items() if w in numbers] for bag in bags]
+    model = LdaModel(
+        corpus, job.topics, dict(enumerate(spell)), alpha=ALPHA, eta=ETA, **GENSIM_OPTIONS
+    )
+    yield lambda: (spell, model.get_topics())

@@ -1,0 +1,72 @@
+"""How every contestant is timed: in a process of its own, on one core, after a warm-up."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a contestant is to learn."""
+
+    kind: Literal["scores", "documents"]
+    file: Path
+    records: int
+    held_out: Path
+    warm_up: "Job | None" = None
+    """The first few records, in the same form."""
+    broker: str | None = None
+    """If given, the records are read from the topic that is named like the file."""
+    topics: int | None = None
+    settings: tuple[str, ...] = ()
+
+    def changed(self, **changes: Any) -> "Job":
+        return replace(self, warm_up=self.warm_up and self.warm_up.changed(**changes), **changes)
+
+
+Contestant = Callable[[Job, Path], Iterator[Callable[[], Any]]]
+"""Learns, in a scratch folder, and yields a function that gives its model in the judge's form.
+
+One that can improve with more passes yields after each few.
+"""
+
+
+class Result(NamedTuple):
+    seconds: float
+    quality: float
+    peak_megabytes: float
+
+
+def trial(contestant: str, job: Job, goal: float = 0.0) -> Result:
+    """Run "module:function" of this package to its end, or until its loss is down to `goal`."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_measure, contestant, job, goal).result()
+
+
+def _measure(name: str, job: Job, goal: float) -> Result:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    contestant: Contestant = resolve_name(f"{__package__}.{name}")
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        next(contestant(job.warm_up, Path(first)))
+        seconds, peak, judge, began = 0.0, 0.0, None, time.process_time()
+        for model in contestant(job, Path(second)):
+            seconds += time.process_time() - began
+            peak = peak or _peak_megabytes()  # before the judge adds its own
+            judge = judge or resolve_name(f"{__package__}.judges:{job.kind}")(job)
+            if (quality := judge(model())) <= goal:
+                break
+            began = time.process_time()
+    return Result(seconds, quality, peak)
+
+
+def _peak_megabytes() -> float:
+    # getrusage() would also count the memory of the parent.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
