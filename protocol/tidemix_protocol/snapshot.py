@@ -50,7 +50,7 @@ class Snapshot(Message, kw_only=True):
 
     @property
     def age(self) -> float | None:
-        """Seconds since it was published. None for a snapshot from files, which has no wall time."""
+        """Seconds since it was published. None for one from files, which has no wall time."""
         return None if self.published_at is None else time.time() - self.published_at / 1000
 
     @overload

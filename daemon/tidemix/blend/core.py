@@ -14,6 +14,7 @@ from tidemix.blend.memory import (
     Names,
     add,
     arrays_of,
+    copy,
     difference,
     mark,
     refit,
@@ -56,29 +57,22 @@ class Core:
 
     def rebase(self) -> None:
         """Let the next `news` cover only what is learned from now on."""
-        self._base = mark(arrays_of(self.memory)), self.names
+        arrays = arrays_of(self.memory)
+        mark(arrays)
+        self._base = copy(arrays), self.names
 
     def news(self) -> Arrays:
         return difference(arrays_of(self.memory), arrays_of(refit(*self._base, self.names)))
 
     def absorb(self, news: Arrays, names: Names) -> None:
-        """Add another core's `news`. Where room is short, the names seen most there come first."""
-
-        def by_records(names: list[str], records: Floats) -> list[str]:
-            return [names[i] for i in np.argsort(-records[:, roster.SEEN], kind="stable")]
-
-        def wanted(names: list[str], ours: list[str], records: Floats, limit: int) -> list[str]:
-            fresh = {n for n, seen in zip(names, records[:, roster.SEEN], strict=True) if seen}
-            fresh.difference_update(ours)
-            order = names if len(ours) + len(fresh) <= limit else by_records(names, records)
-            return [name for name in order if name in fresh]
-
-        models = wanted(names.models, self.names.models, news["model_roster"], limits.MODELS)
-        segments = wanted(
-            names.segments, self.names.segments, news["segment_roster"], limits.SEGMENTS
+        """Add another core's `news`."""
+        ours, before = self.names, self.clock
+        self._admit(
+            roster.newcomers(names.models, news["model_roster"], ours.models, limits.MODELS),
+            roster.newcomers(
+                names.segments, news["segment_roster"], ours.segments, limits.SEGMENTS
+            ),
         )
-        before = self.clock
-        self._admit(models, segments)
         add(arrays_of(self.memory), arrays_of(refit(news, names, self.names)))
         if self.clock // steps.SWEEP_RECORDS > before // steps.SWEEP_RECORDS:
             self._sweep()
@@ -113,7 +107,7 @@ class Core:
             self._placed = (batch.models, batch.segment_names, *tables)
         # One layout, so that the kernel is compiled once.
         arrays = batch.scores, batch.labels, batch.weights, batch.segments
-        plain = [a if a.flags.carray else a.copy() for a in arrays]
+        plain: list[Any] = [a if a.flags.carray else a.copy() for a in arrays]
         return steps.Rows(*plain, *self._placed[2:])
 
     def _welcome(self, batch: ScoreBatch, row: int) -> bool:

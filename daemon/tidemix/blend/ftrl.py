@@ -41,6 +41,9 @@ _EVEN_LEAD = 7.0
 _BREAK_LEAD = 14.0
 # A learner with less say than this gets none, which keeps the zeros exact.
 LEAST_SAY = 0.1
+# Where the main models are absent, the loss jumps as a stand-in's weight leaves 0. The quadratic is
+# then taken at weights of at least this over the root of the records: more is calmer, and biased.
+_STAND_IN = 0.05
 # A learner is solved again once this part of its memory is new.
 _STALE = 1 / 128
 
@@ -72,45 +75,67 @@ class Scratch(NamedTuple):
     bends: Floats
     gains: Floats
     scaled: Floats
+    centre: Floats
+    live: Floats
+    """The probability that the weights of the moment give each true label."""
 
 
 def new_scratch(models: int) -> Scratch:
-    return Scratch(*np.zeros((3, BLOCK)), np.zeros((models, BLOCK)), np.zeros(BLOCK))
+    blended, mass, bends, scaled, live = np.zeros((5, BLOCK))
+    return Scratch(blended, mass, bends, np.zeros((models, BLOCK)), scaled, np.zeros(models), live)
 
 
 @inner
 def observe(
     learners: Learners, block: Block, common: float, allowed: Floats, scratch: Scratch
 ) -> None:
-    """Add a block to the pending row. Leaves the global blend of each record in `scratch`."""
+    """Add a block to the pending row. Leaves the global blend of each record in `scratch.live`."""
     totals, moments = learners.ledger.totals[ONLY, PENDING], learners.ledger.moments[ONLY, PENDING]
-    blended, mass, bends, gains, scaled = scratch
+    blended, mass, bends, gains, scaled, centre, live = scratch
     weights, mixed = block.weights, learners.mixed
-    for i in range(BLOCK):
+    for i in range(len(weights)):
         totals[RECORDS] += weights[i] > 0.0
         totals[MASS] += weights[i]
         totals[SQUARES] += weights[i] * weights[i]
     for j in range(LEARNERS):
         blend_block(block.chances, learners.weights[j], blended, mass)
         totals[LIKELIHOODS + j] += log_likelihood(blended, weights, common)
-    blend_block(block.chances, mixed, blended, mass)
-    find_gains(block.chances, allowed, blended, mass, gains, bends)
+    blend_block(block.chances, mixed, live, mass)
+    least = 0.0
+    for i in range(len(weights)):
+        blended[i] = live[i]
+        if weights[i] > 0.0 and mass[i] < 0.5:
+            least = _STAND_IN / math.sqrt(1.0 + learners.ledger.totals[ONLY, LEARNED, RECORDS])
     for m in range(len(mixed)):
-        pull = 0.0
-        for i in range(BLOCK):
-            pull += weights[i] * gains[m, i]
+        centre[m] = max(mixed[m], least * allowed[m])
+    if least:
+        blend_block(block.chances, centre, blended, mass)
+    find_gains(block.chances, allowed, blended, mass, gains, bends)
+    # Each quadratic is -g·x + ½ bend (g·x - g·centre)². `mass` is reused for g·centre.
+    for i in range(len(weights)):
+        mass[i] = 0.0
+    for m in range(len(mixed)):
+        for i in range(len(weights)):
+            mass[i] += centre[m] * gains[m, i]
+    for m in range(len(mixed)):
+        pull, square = 0.0, 0.0
+        for i in range(len(weights)):
             scaled[i] = weights[i] * bends[i] * gains[m, i]
+            pull += weights[i] * gains[m, i] + scaled[i] * mass[i]
+            square += scaled[i] * gains[m, i]
         moments[0, m] += pull
-        for other in range(m + 1):
+        moments[1 + m, m] += square / 2
+        for other in range(m):
             product = 0.0
-            for i in range(BLOCK):
+            for i in range(len(weights)):
                 product += scaled[i] * gains[other, i]
             moments[1 + m, other] += product
-            moments[1 + other, m] = moments[1 + m, other]
-            # The quadratic is centred on the weights that the record was scored with.
-            moments[0, m] += product * mixed[other]
-            if other < m:
-                moments[0, other] += product * mixed[m]
+
+
+@inner
+def curvature(moments: Floats, m: int, other: int) -> float:
+    """It is kept as a half that adds to its transpose, which holds in any order of the models."""
+    return float(moments[1 + m, other] + moments[1 + other, m])
 
 
 @inner
@@ -125,7 +150,7 @@ def learn_pending(learners: Learners) -> bool:
     ledger, leads = learners.ledger, learners.leads
     pending = ledger.totals[ONLY, PENDING]
     records = pending[RECORDS]
-    best = np.int64(0)
+    best = 0
     for j in range(LEARNERS):
         combine(ledger, ONLY, LEARNED + j, np.exp2(-records / HALF_LIVES[j]), PENDING, 1.0)
         learners.unsolved[j] += records
@@ -155,7 +180,7 @@ def solve(learners: Learners, allowed: Floats, problem: Problem, everything: boo
             prior = PRIOR * unit(totals)
             for m in range(models):
                 for other in range(models):
-                    problem.curvature[m, other] = moments[1 + m, other]
+                    problem.curvature[m, other] = curvature(moments, m, other)
                 problem.curvature[m, m] += prior
                 # The slowest learner starts from the uniform blend, the others from the slowest.
                 problem.pull[m] = moments[0, m] + (prior * weights[0, m] if j else 0.0)

@@ -1,15 +1,16 @@
 """The blend as the runtime and notebooks use it."""
 
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tidemix.blend import measures, roster, steps
 from tidemix.blend.block import FIRST_MODEL, SERVED, UNIFORM
-from tidemix.blend.compiled import Floats
+from tidemix.blend.compiled import Floats, Integers
 from tidemix.blend.core import Core
 from tidemix.blend.guard import is_held
-from tidemix.blend.memory import Names, arrays_of, mark
+from tidemix.blend.memory import Names, arrays_of, copy, mark
 from tidemix.blend.settings import BlendSettings
 from tidemix_protocol import Refusal, ScoreBatch, Snapshot, limits
 from tidemix_protocol.batch import NO_TIME
@@ -54,8 +55,8 @@ class Blend:
         self._time = int(NO_TIME)
         self._misfits = 0
         self._pinned: Snapshot | None = None
-        self._base_records = 0
-        self._sudden = False
+        # What the next increment tells besides statistics.
+        self._base_records, self._sudden, self._outvoted = 0, False, 0
 
     @property
     def weights(self) -> dict[str, float]:
@@ -141,10 +142,11 @@ class Blend:
         self._pinned = None
 
     def state(self) -> dict[str, Any]:
-        arrays = {path: array.copy() for path, array in arrays_of(self._core.memory).items()}
+        arrays = copy(arrays_of(self._core.memory))
+        mark(arrays)
         return {
             **self._heading(self.records),
-            "arrays": mark(arrays),
+            "arrays": arrays,
             "version": self._version,
             "pinned": self._pinned.encode().decode() if self._pinned else None,
             "shadow": sorted(self.settings.shadow),
@@ -167,24 +169,30 @@ class Blend:
     def increment(self) -> dict[str, Any]:
         """What was learned since the last `restore`, `increment` or `absorb`."""
         self.settle()
-        heading = self._heading(self.records - self._base_records)
-        increment = {**heading, "arrays": self._core.news(), "sudden": self._sudden}
+        increment = {
+            **self._heading(self.records - self._base_records),
+            "arrays": self._core.news(),
+            "sudden": self._sudden,
+            "outvoted": self._outvoted,
+        }
         self._rebase()
         return increment
 
     def absorb(self, increment: dict[str, Any]) -> bool:
         """Add what a replica has learned. Returns whether to publish at once."""
         names = Names(**increment["names"])
-        if names.classes != self._core.names.classes and self._yields_to(increment["records"]):
+        votes = increment["records"] + increment["outvoted"]
+        if names.classes != self.classes and self._yields_to(votes):
             self._core = self._new_core(names.classes)
-        if names.classes == self._core.names.classes:
+        if names.classes == self.classes:
             self._core.absorb(increment["arrays"], names)
         self.records += increment["records"]
-        self._time = max(self._time, increment["time"])
+        if increment["records"] and increment["time"] != NO_TIME:
+            self._time = increment["time"]
         self._misfits = increment["misfits"]
         self._sudden = increment["sudden"]
         self.settle()
-        sudden = self._sudden
+        sudden = bool(self._sudden)
         self._rebase()
         return sudden
 
@@ -197,9 +205,9 @@ class Blend:
 
     def _rebase(self) -> None:
         self._core.rebase()
-        self._base_records, self._sudden = self.records, False
+        self._base_records, self._sudden, self._outvoted = self.records, False, 0
 
-    def _note_time(self, times: Any) -> None:
+    def _note_time(self, times: Integers) -> None:
         """Keep the time of the last record that has one."""
         if times[-1] == NO_TIME:
             times = times[times != NO_TIME]
@@ -211,8 +219,8 @@ class Blend:
         return self._core.clock < min(records, _CLASSES_SETTLED)
 
     def _fit_classes(self, batch: ScoreBatch, start: int) -> list[Refusal]:
-        """Refuse rows with another number of classes, until they show that the odd ones are ours."""
-        classes, ours = batch.scores.shape[2], self._core.names.classes
+        """Refuse rows with another number of classes, until they outnumber ours."""
+        classes, ours = batch.scores.shape[2], self.classes
         refusals: list[Refusal] = []
         if classes == ours:
             return refusals
@@ -223,7 +231,7 @@ class Blend:
         for row in range(start, len(batch)):
             self._misfits += 1
             if self._yields_to(self._misfits):
-                self._core = self._new_core(classes)
+                self._core, self._outvoted = self._new_core(classes), self._misfits
                 break
             refusals.append(Refusal(row, "classes", reason))
         return refusals
@@ -248,8 +256,10 @@ class Blend:
         mixed, says = memory.learners.mixed, memory.segments.says
         memory.served[:] = mixed
         weights = self._named(mixed, listed)
-        segments = dict.fromkeys(names.segments, weights)
+        segments: dict[str, dict[str, float]] = {}
         if names.segments:
+            in_use = roster.absences(memory.segment_roster, self._core.clock) <= 1.0
+            segments = dict.fromkeys(compress(names.segments, in_use.tolist()), weights)
             say = says[:, None]
             memory.served[1:] = say * memory.segments.weights + (1.0 - say) * mixed
             for segment in np.flatnonzero(says).tolist():

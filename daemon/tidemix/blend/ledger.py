@@ -17,7 +17,7 @@ PENDING, LEARNED = indexes(2)
 VALUE, CARRY = indexes(2)
 """A gauge is a ledger of one number: its last axis holds these two."""
 
-ONLY = np.int64(0)
+(ONLY,) = indexes(1)
 """The group of a ledger that has just one."""
 
 # Decay would otherwise end among the subnormal numbers, where arithmetic is slow.

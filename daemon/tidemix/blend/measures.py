@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tidemix.blend.block import BLOCK, FIRST_MODEL, UNIFORM, Block, log_likelihood
+from tidemix.blend.block import FIRST_MODEL, UNIFORM, Block, log_likelihood
 from tidemix.blend.compiled import Floats, entry, indexes, inner
 from tidemix.blend.ledger import ONLY, Ledger, combine, new_ledger
 
@@ -17,7 +17,7 @@ _LEAST_LOSS = 0.01
 
 
 def new_measures(models: int, classes: int) -> Ledger:
-    """Moments, for each row of a block: loss, predicted positives, importance, and that by class."""
+    """Moments, for each row of a block: loss, predicted positives, mass, and mass by class."""
     return new_ledger(1, 1, 2, (_CLASSES + classes, FIRST_MODEL + models))
 
 
@@ -51,7 +51,7 @@ def observe(measures: Ledger, block: Block, size: int, common: float) -> None:
     for row in range(len(chances)):
         loss = -log_likelihood(chances[row], weights, common)
         predicted, mass = 0.0, 0.0
-        for i in range(BLOCK):
+        for i in range(len(weights)):
             weight = weights[i] if chances[row, i] > 0.0 else 0.0
             predicted += weight * positives[row, i]
             mass += weight

@@ -130,14 +130,17 @@ def _shared(old: Sequence[str], new: Sequence[str]) -> NDArray[np.int64] | None:
     return np.array(pairs, np.int64).reshape(-1, 2).T
 
 
-def mark(arrays: Arrays) -> Arrays:
-    """Start counting what is learned from here. Returns a copy to count it from."""
+def copy(arrays: Arrays) -> Arrays:
+    return {path: array.copy() for path, array in arrays.items()}
+
+
+def mark(arrays: Arrays) -> None:
+    """Count what is learned from here on."""
     for ledger in _LEDGERS:
         carry = arrays[f"{ledger}.carry"]
         carry[:] = np.eye(carry.shape[1])
     for gauges in _GAUGES:
         arrays[gauges][..., CARRY] = 1.0
-    return {path: array.copy() for path, array in arrays.items()}
 
 
 def difference(now: Arrays, base: Arrays) -> Arrays:

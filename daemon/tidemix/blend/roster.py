@@ -70,6 +70,15 @@ def survivors(names: list[str], roster: Floats, clock: float, limit: int) -> lis
     return [name for name, kept in zip(names, keep, strict=True) if kept]
 
 
+def newcomers(names: list[str], news: Floats, known: list[str], limit: int) -> list[str]:
+    """The names that a replica has seen and we lack. If not all fit, those seen most come first."""
+    records, ours = dict(zip(names, news[:, SEEN].tolist(), strict=True)), set(known)
+    fresh = [name for name in names if name not in ours and (records[name] or not ours)]
+    if len(known) + len(fresh) > limit:
+        fresh.sort(key=records.__getitem__, reverse=True)
+    return fresh
+
+
 def merge(roster: Floats, clock: float, news: Floats) -> None:
     """Add a replica's roster, whose records and clock are counted from its base."""
     seen = news[:, SEEN] > 0

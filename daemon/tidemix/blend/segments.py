@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.blend.block import BLOCK, FIRST_MODEL, UNIFORM, Block, find_gains
+from tidemix.blend import ftrl
+from tidemix.blend.block import FIRST_MODEL, UNIFORM, Block, find_gains
 from tidemix.blend.compiled import Floats, indexes, inner
 from tidemix.blend.ftrl import LEAST_SAY, MASS, PRIOR, RECORDS, SQUARES, Learners, Scratch, unit
 from tidemix.blend.ledger import (
@@ -30,7 +31,7 @@ from tidemix.blend.simplex import Problem, minimize
 
 _AHEAD = SQUARES + 1
 _GAIN, _VARIANCE, _PLAYED = indexes(3)
-_LEAD = np.int64(0)
+(_LEAD,) = indexes(1)
 
 _HALF_LIFE = 262144.0
 # The lead over the global weights, in nats, at which a segment's own get half of the say...
@@ -61,13 +62,11 @@ def new_segments(segments: int, models: int) -> Segments:
 
 
 @inner
-def observe(
-    segments: Segments, block: Block, allowed: Floats, scratch: Scratch, live: Floats
-) -> None:
-    """Add a block to its segments' pending rows. `live`, the global blend, becomes theirs."""
-    blended, mass, bends, gains, _ = scratch
+def observe(segments: Segments, block: Block, allowed: Floats, scratch: Scratch) -> None:
+    """Add a block to its segments' pending rows. `scratch.live` becomes their blend."""
+    blended, mass, bends, gains, _, _, live = scratch
     ledger, chances, models = segments.ledger, block.chances, len(allowed)
-    for i in range(BLOCK):
+    for i in range(len(live)):
         if block.segments[i] >= 0:
             weights = segments.weights[block.segments[i]]
             total, present = 0.0, 0.0
@@ -76,7 +75,7 @@ def observe(
                 present += weights[m] if chances[FIRST_MODEL + m, i] > 0.0 else 0.0
             blended[i], mass[i] = total / present if present else chances[UNIFORM, i], present
     find_gains(chances, allowed, blended, mass, gains, bends)
-    for i in range(BLOCK):
+    for i in range(len(live)):
         segment, weight = block.segments[i], block.weights[i]
         if segment >= 0:
             totals, moments = ledger.totals[segment, PENDING], ledger.moments[segment, PENDING]
@@ -146,14 +145,16 @@ def solve(
             weights[m] = learners.mixed[m]
         return
     for m in range(models):
-        variance = shared[1 + m, m]
+        variance = ftrl.curvature(shared, m, m)
         scales[m] = (
             math.sqrt(max(moments[_VARIANCE, m], 0.0) / variance) if variance > 1e-9 else 0.0
         )
     for m in range(models):
         centre = 0.0
         for other in range(models):
-            problem.curvature[m, other] = scales[m] * scales[other] * shared[1 + m, other]
+            problem.curvature[m, other] = (
+                scales[m] * scales[other] * ftrl.curvature(shared, m, other)
+            )
             centre += problem.curvature[m, other] * moments[_PLAYED, other]
         problem.curvature[m, m] += prior
         problem.pull[m] = moments[_GAIN, m] + centre / totals[MASS] + prior * learners.mixed[m]

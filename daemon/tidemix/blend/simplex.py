@@ -37,53 +37,56 @@ def minimize(problem: Problem, allowed: Floats, weights: Floats) -> None:
 
     It starts from the models that have weight now, so one round usually ends it.
     """
-    curvature, pull, _, sides, free = problem
-    models = len(weights)
+    solution, free, models = problem.sides[0], problem.free, len(weights)
     mass = 0.0
     for m in range(models):
         weights[m] *= allowed[m]
         mass += weights[m]
-    if mass == 0.0:
-        for m in range(models):
-            weights[m] = allowed[m]
     for attempt in range(_BOLD_ROUNDS + 4 * models):
-        count = np.int64(0)
+        count = 0
         for m in range(models):
-            if weights[m] > 0.0:
-                free[count] = m
+            if weights[m] > 0.0 or (mass == 0.0 and allowed[m] > 0.0):
+                free[count], weights[m] = m, 1.0
                 count += 1
-        level = _solve_free(problem, count)
-        swaps, place = 0, 0
-        for m in range(models):
-            may_swap = attempt < _BOLD_ROUNDS or swaps == 0
-            if place < count and free[place] == m:
-                if sides[0, place] <= 0.0 and may_swap:
-                    weights[m] = 0.0
-                    swaps += 1
-                place += 1
-            elif allowed[m] > 0.0 and may_swap:
-                slope = -pull[m]
-                for i in range(count):
-                    slope += curvature[m, free[i]] * sides[0, i]
-                if slope < level - 1e-12 * curvature[m, m]:
-                    weights[m] = 1.0
-                    swaps += 1
-        if swaps == 0:
+        mass, slope = 1.0, _solve_free(problem, count)
+        if not _swap(problem, count, slope, allowed, weights, attempt < _BOLD_ROUNDS):
             break
     mass = 0.0
     for m in range(models):
         weights[m] = 0.0
     for i in range(count):
-        mass += max(sides[0, i], 0.0)
+        mass += max(solution[i], 0.0)
     for i in range(count):
-        weights[free[i]] = max(sides[0, i], 0.0) / mass
+        weights[free[i]] = max(solution[i], 0.0) / mass
+
+
+@inner
+def _swap(
+    problem: Problem, count: int, slope: float, allowed: Floats, is_free: Floats, bold: bool
+) -> bool:
+    """Fix free models that came out negative, and free those that would lower the minimum."""
+    curvature, pull, _, sides, free = problem
+    swapped, place = False, 0
+    for m in range(len(is_free)):
+        misplaced = False
+        if is_free[m]:
+            misplaced = sides[0, place] <= 0.0
+            place += 1
+        elif allowed[m]:
+            gradient = -pull[m]
+            for i in range(count):
+                gradient += curvature[m, free[i]] * sides[0, i]
+            misplaced = gradient < slope - 1e-12 * curvature[m, m]
+        if misplaced and (bold or not swapped):
+            is_free[m], swapped = 1.0 - is_free[m], True
+    return swapped
 
 
 @inner
 def _solve_free(problem: Problem, count: int) -> float:
     """Put in `sides[0]` the minimum over the free models that sums to 1, and return its slope.
 
-    With curvature = L Lᵀ that is L⁻ᵀ (L⁻¹ pull + slope · L⁻¹ 1). The diagonal of L is kept inverted.
+    With curvature = L Lᵀ that is L⁻ᵀ (L⁻¹ pull + slope · L⁻¹ 1). L's diagonal is kept inverted.
     """
     curvature, pull, factor, sides, free = problem
     cross, ones = 0.0, 0.0

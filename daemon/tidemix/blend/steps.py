@@ -7,8 +7,8 @@ import numpy as np
 
 from tidemix.blend import ftrl, guard, measures, roster, segments
 from tidemix.blend.block import BLOCK, FIRST_MODEL, FLOOR, SERVED, UNIFORM, Block
-from tidemix.blend.compiled import Floats, Integers, entry, inner
-from tidemix.blend.ledger import LEARNED, ONLY, PENDING, VALUE, clear, push, put
+from tidemix.blend.compiled import Floats, Integers, entry, inlined, inner
+from tidemix.blend.ledger import ONLY, PENDING, VALUE, clear, push, put
 from tidemix.blend.memory import CLOCK, FILLED, SPENT, UNSETTLED, Memory
 from tidemix.blend.simplex import Problem, new_problem
 
@@ -22,9 +22,9 @@ SWEEP_RECORDS = 16384
 
 # For this many records after a break, each move of the weights by this much (L1) is sudden.
 _UNSETTLED_RECORDS = 600.0
-_SUDDEN_MOVE = 0.15
-# A stream that drifts all the time gets a few early snapshots in a row, then one in so many records.
-_SUDDEN_BURST = 5
+_SUDDEN_MOVE = 0.25
+# A stream that drifts all the time gets a few early snapshots, then one in so many records.
+_SUDDEN_BURST = 4
 _SUDDEN_RECORDS = 2000.0
 # Importance weights are read within this range, so that their squares stay finite. Less is none.
 LEAST_WEIGHT, _MOST_WEIGHT = 1e-30, 1e30
@@ -51,15 +51,14 @@ class Bench(NamedTuple):
     shadow: Floats
     problem: Problem
     scratch: ftrl.Scratch
-    live: Floats
     trace: Floats
-    """Unless empty, a ring that gets the blend's probability of each true label before it is learned."""
+    """Unless empty, a ring that gets `scratch.live` of every record."""
 
 
 def new_bench(shadow: list[bool], trace: Floats) -> Bench:
     models = len(shadow)
     flags = np.array(shadow, np.float64)
-    return Bench(flags, new_problem(models), ftrl.new_scratch(models), np.zeros(BLOCK), trace)
+    return Bench(flags, new_problem(models), ftrl.new_scratch(models), trace)
 
 
 @entry
@@ -79,9 +78,9 @@ def run(
     """
     counters, row, why = memory.counters, start, 0
     while why == 0:
-        clock, size = counters[CLOCK, VALUE], np.int64(counters[FILLED, VALUE])
+        clock, size = counters[CLOCK, VALUE], int(counters[FILLED, VALUE])
         # The first records teach the most, so the first blocks are short.
-        full = min(BLOCK, 1 + np.int64(clock) // 7)
+        full = min(BLOCK, 1 + int(clock) // 7)
         while row < stop and size < full:
             if _is_strange(rows, row):
                 why = STRANGER
@@ -145,15 +144,15 @@ def _gather(rows: Rows, row: int, segment: int, served: Floats, block: Block, i:
     block.labels[i], block.segments[i] = label, segment
 
 
-@inner
+@inlined
 def _observe(memory: Memory, bench: Bench, size: int, guarded: bool) -> None:
     """Add the block to the measures, the rosters and every pending row."""
-    block, learners, live = memory.block, memory.learners, bench.live
+    block, learners, live = memory.block, memory.learners, bench.scratch.live
     before = memory.counters[CLOCK, VALUE]
     clock = memory.counters[CLOCK, VALUE] = before + size
     memory.counters[FILLED, VALUE] = 0.0
     segmented = False
-    for i in range(BLOCK):
+    for i in range(len(block.weights)):
         if i >= size:
             block.weights[i], block.segments[i] = 0.0, NONE
             for row in range(len(block.chances)):
@@ -163,24 +162,22 @@ def _observe(memory: Memory, bench: Bench, size: int, guarded: bool) -> None:
             roster.sight(memory.segment_roster, block.segments[i], 1.0, clock)
     for m in range(len(memory.allowed)):
         scored = 0.0
-        for i in range(BLOCK):
+        for i in range(len(block.weights)):
             scored += block.chances[FIRST_MODEL + m, i] > 0.0
         if scored:
             roster.sight(memory.model_roster, m, scored, clock)
     common = measures.temper_weights(memory.measures, block.weights, size, clock)
     measures.observe(memory.measures, block, size, common)
     if guarded:
-        guard.observe(memory.guard, block, size, ftrl.unit(learners.ledger.totals[ONLY, LEARNED]))
+        guard.observe(memory.guard, block, size, bench.scratch.scaled)
     ftrl.observe(learners, block, common, memory.allowed, bench.scratch)
-    for i in range(BLOCK):
-        live[i] = bench.scratch.blended[i]
     if segmented:
-        segments.observe(memory.segments, block, memory.allowed, bench.scratch, live)
+        segments.observe(memory.segments, block, memory.allowed, bench.scratch)
     for i in range(size if len(bench.trace) else 0):
-        bench.trace[(np.int64(before) + i) % len(bench.trace)] = live[i]
+        bench.trace[(int(before) + i) % len(bench.trace)] = live[i]
 
 
-@inner
+@inlined
 def _step(memory: Memory, bench: Bench, size: int, guarded: bool, settle: bool) -> bool:
     """Learn what is pending if the guard trusts it. Returns whether to publish at once."""
     learners, parts, allowed = memory.learners, memory.segments, memory.allowed
