@@ -58,8 +58,9 @@ def prometheus(folder, target):
         assert status == 200, body
         return json.loads(body)["data"]
 
-    flags = ["--config.file=prometheus.yml", f"--web.listen-address={address}", "--log.level=warn"]
-    with running(find("prometheus"), *flags, cwd=folder):
+    # Debian's build defaults to the system's own configuration and data, so both are named.
+    paths = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
+    with running(find("prometheus"), *paths, f"--web.listen-address={address}", "--log.level=warn"):
         yield ask
 
 
