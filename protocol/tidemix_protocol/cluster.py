@@ -177,7 +177,8 @@ class Cluster:
         if not isinstance(error, errors.RetriableError | errors.KafkaProtocolError):
             return OutageError(f"{kafka} failed a request about {subject} ({error}).")
         self.close()
+        cause = "no connection" if isinstance(error, errors.NodeNotReadyError) else error
         return OutageError(
-            f"Cannot reach {kafka} for {subject} ({error}). Check that it is running, its address "
+            f"Cannot reach {kafka} for {subject} ({cause}). Check that it is running, its address "
             "and security_protocol."
         )

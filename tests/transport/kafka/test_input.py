@@ -2,12 +2,13 @@
 
 import random
 from contextlib import closing
+from threading import Timer
 
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 from tests.transport.kafka.site import until
-from tidemix.transport.kafka import transport
+from tidemix.transport.kafka import reader, transport
 
 
 def write_a_tangled_log(site, seed):
@@ -116,6 +117,17 @@ def test_a_partition_that_is_added_is_read_without_a_restore(site):
     site.produce("documents", [b"late comer"], partition=1)
     until(lambda: worker.step() and worker.values)
     assert (worker.values, worker.partitions) == ([b"late comer"], [0, 1])
+
+
+def test_a_partition_that_a_burst_reaches_last_does_not_pass_for_idle(site, monkeypatch):
+    monkeypatch.setattr(reader, "_SKEW_SECONDS", 2.0)
+    worker, producer = site.worker(partitions=2).start(), site.producer()
+    site.produce("documents", [b"later"], partition=0, producer=producer)
+    straggler = Timer(0.3, site.produce, ["documents", [b"earlier"], 1, producer])
+    straggler.start()
+    until(lambda: (worker.step(), worker.values)[1])
+    assert b"earlier" in worker.values or any(worker.transport.lag().values())
+    straggler.join()
 
 
 def test_a_deleted_topic_is_named_and_its_successor_is_read_from_the_start(site):

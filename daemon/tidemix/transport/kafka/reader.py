@@ -10,11 +10,13 @@ from kafka import KafkaConsumer, TopicPartition
 from tidemix.transport.kafka.unpacking import unpack
 from tidemix.transport.port import Batch, Source
 from tidemix_protocol import kafka_hooks
-from tidemix_protocol.cluster import Cluster
+from tidemix_protocol.cluster import PATIENCE_SECONDS, Cluster
 
 POLL_SECONDS = 0.5
 # A reader that keeps up lets records gather for this long: larger batches for a little delay.
 _GATHER_SECONDS = 0.05
+# How far apart one burst of documents may reach the partitions, against the delay of tags.
+_SKEW_SECONDS = 0.25
 
 
 class Reader:
@@ -40,19 +42,29 @@ class Reader:
 
     def poll(self, skip: Collection[Source]) -> list[Batch]:
         consumer = self._consumer
-        if not any(self.lag().values()):
+        if kept_up := not any(self.lag().values()):
             time.sleep(max(0.0, self._polled_at + _GATHER_SECONDS - time.monotonic()))
         for partition, source in self._sources.items():
             (consumer.pause if source in skip else consumer.resume)(partition)
         with self._cluster.explained("the input topics"):
             found = consumer.poll(POLL_SECONDS * 1000, max_records=len(self._sources) + 1)
+            batches = [batch for fetched in found.values() for batch in fetched if batch]
+            if kept_up and batches and batches[0].source.stream == "documents":
+                self._allow_for_skew()
             if any(self.lag().values()):
                 kafka_hooks.fetch_ahead(consumer)
         self._polled_at = time.monotonic()
-        return [batch for batches in found.values() for batch in batches if batch]
+        return batches
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _allow_for_skew(self) -> None:
+        """A burst reaches the partitions one by one. Those that are next must not pass for idle."""
+        if len(self._sources) > 1:
+            time.sleep(_SKEW_SECONDS)
+            ends = self._consumer.end_offsets(list(self._sources), PATIENCE_SECONDS * 1000)
+            self._ends = {self._sources[partition]: end for partition, end in ends.items()}
 
     def _unpack(
         self, partition: TopicPartition, offset: int, fetched: Any
