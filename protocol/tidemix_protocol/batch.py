@@ -106,13 +106,13 @@ def by_class(scores: Floats, bare: int = 2) -> Floats:
 
 def number_segments(segments: Sequence[Any]) -> tuple[tuple[str, ...], Integers]:
     """The distinct segments' names, and each record's index into them."""
+    if segments.count(None) == len(segments):
+        return (), np.full(len(segments), -1)
     names: dict[str, int] = {}
     codes = {
         segment: -1 if segment in (None, "") else names.setdefault(str(segment), len(names))
         for segment in dict.fromkeys(segments)
     }
-    if not names:
-        return (), np.full(len(segments), -1)
     return tuple(names), np.fromiter(map(codes.__getitem__, segments), np.int64, len(segments))
 
 

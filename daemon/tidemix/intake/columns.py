@@ -39,10 +39,25 @@ class ScoreColumns(NamedTuple):
     segments: tuple[tuple[str, ...], Integers] | None = None
 
 
+class DocumentColumns(NamedTuple):
+    """A batch of documents, not yet checked. Each of `texts` is a column of parts to be joined."""
+
+    texts: list[list[Any]]
+    tokens: list[Any]
+    ids: list[Any]
+    urls: list[Any]
+    times: Integers | None = None
+
+
+def packed(numbers: Sequence[Any]) -> Floats:
+    """Python numbers as an array, in half the time that NumPy takes. Raises struct.error."""
+    return np.frombuffer(bytearray(struct.Struct(f"{len(numbers)}d").pack(*numbers)))
+
+
 def floats(numbers: Sequence[Any]) -> Floats:
-    """Python numbers as an array, with NaN for None. Packing is twice as fast as NumPy's way."""
+    """With NaN for None."""
     try:
-        return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
+        return packed(numbers)
     except struct.error:
         return np.fromiter(numbers, np.float64, len(numbers))
 
@@ -50,10 +65,16 @@ def floats(numbers: Sequence[Any]) -> Floats:
 def grids_by_classes(
     rows: Integers, models: tuple[str, ...], sizes: Integers, numbers: Floats, refusals: Refusals
 ) -> Iterator[Grid]:
-    """Lay out `numbers`, of which [row, model] has `sizes`, in a grid for each number of classes."""
-    if sizes.size and sizes.min() == sizes.max() > 0:
-        yield Grid(rows, models, numbers.reshape(*sizes.shape, -1))
+    """Lay out `numbers`, of which [row, model] has `sizes`, in a grid for each number of classes.
+
+    A lone number is the probability of class 1 of two.
+    """
+    if sizes.size and sizes.min() == (size := sizes.max()) > 0:
+        yield Grid(rows, models, numbers.reshape(sizes.shape if size == 1 else (*sizes.shape, -1)))
         return
+    if (lone := sizes == 1).any():
+        places = sizes.cumsum()[lone.ravel()] - 1
+        numbers, sizes = np.insert(numbers, places, 1 - numbers[places]), sizes + lone
     classes = sizes.max(axis=1, initial=0)
     uneven = ((sizes != classes[:, None]) & (sizes > 0)).any(axis=1)
     for index in np.flatnonzero(uneven).tolist():

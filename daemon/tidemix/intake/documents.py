@@ -1,30 +1,20 @@
 """Raw documents of any form, turned into checked `Document`s."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from msgspec import UNSET
 
 from tidemix.intake import times
-from tidemix.intake.columns import Refusals, not_found
+from tidemix.intake.columns import DocumentColumns, Refusals, not_found
 from tidemix.intake.objects import Field, Objects, field_names, within_limits
 from tidemix.intake.settings import DocumentFields
+from tidemix.transport.files.raw import Table
 from tidemix.transport.port import Batch
 from tidemix_protocol import limits, records
 from tidemix_protocol.batch import NO_TIME, Integers, Refusal
 from tidemix_protocol.records import Document
-
-
-class DocumentColumns(NamedTuple):
-    """A batch of documents, not yet checked. Each of `texts` is a column of parts to be joined."""
-
-    texts: list[list[Any]]
-    tokens: list[Any]
-    ids: list[Any]
-    urls: list[Any]
-    times: Integers | None = None
 
 
 class DocumentDecoder:
@@ -45,6 +35,8 @@ class DocumentDecoder:
     def decode(self, batch: Batch) -> tuple[list[Document], Integers, list[Refusal]]:
         """The accepted documents, the row of each, and why each of the others is refused."""
         count, refusals = len(batch.positions), Refusals()
+        if not count:
+            return [], batch.positions, []
         columns = self._columns(batch, refusals)
         moments = times.or_else(columns.times, batch.timestamps, count).tolist()
         texts = ["\n".join(filter(None, parts)) for parts in zip(*columns.texts, strict=True)]
@@ -61,6 +53,10 @@ class DocumentDecoder:
         return documents, np.array(rows, np.int64), refusals.in_order()
 
     def _columns(self, batch: Batch, refusals: Refusals) -> DocumentColumns:
+        if isinstance(batch.values, Table):
+            from tidemix.intake.tables import read_documents
+
+            return read_documents(batch.values, self.fields, self._zone, refusals)
         values = within_limits(batch.values, refusals, json=batch.form == "json")
         if batch.form == "json":
             return self._from_json(values, refusals)
@@ -105,6 +101,8 @@ def _name(value: object) -> str | None:
 
 
 def _past_limit(document: Document) -> str | None:
+    if len(document.text) > limits.RECORD_BYTES:
+        return limits.RECORD_TOO_LARGE
     words = document.tokens or ()
     if not words and len(document.text) > 2 * limits.DOCUMENT_WORDS:
         words = document.text.split(maxsplit=limits.DOCUMENT_WORDS)

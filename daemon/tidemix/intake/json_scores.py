@@ -5,10 +5,11 @@ expects the names that it has lately seen. A record with another name is parsed 
 """
 
 import math
+import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import chain
+from itertools import chain, starmap
 from operator import iadd
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -26,10 +27,10 @@ from tidemix.intake.columns import (
     grids_by_classes,
     not_found,
 )
-from tidemix.intake.objects import Field, Objects, field_names
+from tidemix.intake.objects import Field, Objects, collect, field_names
 from tidemix.intake.settings import ScoreFields
 from tidemix_protocol import limits, records
-from tidemix_protocol.batch import number_segments
+from tidemix_protocol.batch import Integers, number_segments
 
 # More unexpected names to a grid make it wider and emptier; fewer make more grids.
 NEW_NAMES_TO_A_GRID = 32
@@ -44,7 +45,7 @@ class JsonScores:
         self._fields, self._zone = fields, zone
         self._surprises = 0
         self._general = self._expected = self._objects(dict[str, records.Score])
-        self._models: tuple[str, ...] = fields.models
+        self._models: tuple[str, ...] = ()
 
     def read(self, values: Sequence[bytes], refusals: Refusals) -> ScoreColumns:
         fields, objects = self._fields, self._expected
@@ -59,63 +60,53 @@ class JsonScores:
             if row not in refusals:
                 refusals.add(row, *self._general.explain(values[row], error))
 
-        labels = objects.column(parsed, fields.label)
+        labels = floats(objects.column(parsed, fields.label))
+        for row in np.flatnonzero(np.isnan(labels)).tolist():
+            if row not in refusals:
+                found = field_names(values[row])
+                refusals.add(row, "label", not_found([fields.label], found, "scores.label=NAME"))
         if fields.models:
-            scores = list(zip(*(objects.column(parsed, m) for m in fields.models), strict=True))
+            cells = zip(*(objects.column(parsed, name) for name in fields.models), strict=True)
+            grids = _lay_out(0, fields.models, list(cells), refusals)
         else:
-            scores = objects.column(parsed, fields.scores)
-        if None in labels or not all(scores):
-            self._refuse_incomplete(values, labels, scores, refusals)
+            grids = self._grids(values, objects.column(parsed, fields.scores), refusals)
         weights = floats(objects.column(parsed, fields.weight))
         return ScoreColumns(
-            list(self._grids(scores, refusals)),
-            floats(labels),
+            grids,
+            labels,
             np.where(np.isnan(weights), 1.0, weights),
             times.from_values(objects.column(parsed, fields.ts), self._zone, refusals),
             number_segments(objects.column(parsed, fields.segment)),
         )
 
-    def _refuse_incomplete(
-        self, values: Sequence[bytes], labels: list[Any], scores: list[Any], refusals: Refusals
-    ) -> None:
-        fields = self._fields
-        for row in [row for row, label in enumerate(labels) if label is None or not scores[row]]:
-            if row in refusals:
-                continue
-            if labels[row] is None:
-                reason = not_found([fields.label], field_names(values[row]), "scores.label=NAME")
-                refusals.add(row, "label", reason)
-            elif scores[row] is None:
-                setting = "scores.scores=OBJECT or scores.models=NAME,NAME"
-                refusals.add(
-                    row, "field", not_found([fields.scores], field_names(values[row]), setting)
-                )
-
-    def _grids(self, scores: list[Any], refusals: Refusals) -> Iterator[Grid]:
+    def _grids(self, values: Sequence[bytes], scores: list[Any], refusals: Refusals) -> list[Grid]:
         models = self._models
-        if self._fields.models:
-            yield from _lay_out(0, models, scores, refusals)
-            return
-        if models and dict not in set(map(type, scores)):
-            blank = (math.nan,) * len(models)
-            yield from _lay_out(0, models, [astuple(s) if s else blank for s in scores], refusals)
-            return
-        surprises = {row: held for row, held in enumerate(scores) if type(held) is dict}
+        by_row, others = collect(
+            map(astuple, scores), len(scores), TypeError, (math.nan,) * len(models)
+        )
+        surprises = {row: scores[row] for row in others if scores[row]}
+        for row in others:
+            if scores[row] is None and row not in refusals:
+                setting = "scores.scores=OBJECT or scores.models=NAME,NAME"
+                reason = not_found([self._fields.scores], field_names(values[row]), setting)
+                refusals.add(row, "field", reason)
+        grids = []
         for start, stop, names in _stretches(models, surprises, len(scores)):
             blank = (math.nan,) * len(names)
-            rest = blank[len(models) :]
-            cells = [
-                tuple(map(s.get, names, blank))
-                if type(s) is dict
-                else astuple(s) + rest
-                if s
-                else blank
-                for s in scores[start:stop]
-            ]
-            yield from _lay_out(start, names, cells, refusals)
+            cells = by_row[start:stop]
+            if surprises:
+                rest = blank[len(models) :]
+                cells = [
+                    tuple(map(surprises[row].get, names, blank))
+                    if row in surprises
+                    else held + rest
+                    for row, held in enumerate(cells, start)
+                ]
+            grids += _lay_out(start, names, cells, refusals)
         self._surprises += len(surprises)
-        if self._surprises >= SURPRISES_BEFORE_A_CHANGE:
+        if surprises and self._surprises >= SURPRISES_BEFORE_A_CHANGE:
             self._expect(list(surprises.values()), len(scores))
+        return grids
 
     def _expect(self, surprises: list[dict[str, Any]], count: int) -> None:
         """Add the names that came up in more than a stray record, and drop the oldest."""
@@ -123,7 +114,7 @@ class JsonScores:
         common = [
             name
             for name, uses in seen.items()
-            if uses >= min(2, count) and name.isprintable() and not set(name) & set('"\\')
+            if uses > 1 and name.isprintable() and not set(name) & set('"\\')
         ]
         kept = self._models if 2 * len(surprises) < count else ()
         names = tuple(dict.fromkeys([*kept, *common]))[-limits.MODELS :]
@@ -170,12 +161,33 @@ def _stretches(
 
 def _lay_out(
     start: int, models: tuple[str, ...], by_row: list[tuple[Any, ...]], refusals: Refusals
-) -> Iterator[Grid]:
-    rows, shape = np.arange(start, start + len(by_row)), (len(by_row), len(models))
+) -> list[Grid]:
+    """Rows of bare numbers, if they are the rule, are packed one by one, which is quickest."""
+    rows = np.arange(start, start + len(by_row))
+    if any(type(cell) is not float for cells in by_row[:4] for cell in cells):
+        return _lay_out_any(rows, models, by_row, refusals)
+    row = struct.Struct(f"{len(models)}d")
+    packed, failed = collect(starmap(row.pack, by_row), len(rows), struct.error, bytes(row.size))
+    bare = np.frombuffer(bytearray().join(packed)).reshape(len(rows), len(models))
+    if not (others := list(failed)):
+        return [Grid(rows, models, bare)]
+    grids = _lay_out_any(rows[others], models, [by_row[index] for index in others], refusals)
+    if len(grids) == 1 and grids[0].scores.ndim == 2:
+        bare[others] = grids[0].scores
+        return [Grid(rows, models, bare)]
+    return [Grid(np.delete(rows, others), models, np.delete(bare, others, axis=0)), *grids]
+
+
+def _lay_out_any(
+    rows: Integers, models: tuple[str, ...], by_row: list[tuple[Any, ...]], refusals: Refusals
+) -> list[Grid]:
     cells: list[Any] = reduce(iadd, by_row, [])
+    if list not in map(type, cells):
+        return [Grid(rows, models, floats(cells).reshape(len(rows), len(models)))]
     try:
-        yield Grid(rows, models, floats(cells).reshape(shape))
-    except ValueError:  # some are lists of class probabilities
-        lists = [c if type(c) is list else () if c is None or c != c else (1 - c, c) for c in cells]
-        sizes = np.fromiter(map(len, lists), np.int64, len(lists)).reshape(shape)
-        yield from grids_by_classes(rows, models, sizes, floats(reduce(iadd, lists, [])), refusals)
+        sizes = np.fromiter(map(len, cells), np.int64, len(cells))
+    except TypeError:
+        cells = [c if type(c) is list else () if c is None or c != c else (c,) for c in cells]
+        sizes = np.fromiter(map(len, cells), np.int64, len(cells))
+    numbers = floats(reduce(iadd, cells, []))
+    return list(grids_by_classes(rows, models, sizes.reshape(len(rows), -1), numbers, refusals))

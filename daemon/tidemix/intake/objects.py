@@ -14,10 +14,11 @@ import numpy as np
 import orjson
 
 from tidemix.intake.columns import Refusals
+from tidemix.transport.files.raw import JSON_STRING, Lines
 from tidemix_protocol import limits
 from tidemix_protocol.batch import Cause, quoted
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_FOLD = 0x20  # the bit by which square brackets differ from braces
 
 
 class Field(NamedTuple):
@@ -40,16 +41,7 @@ class Objects:
 
     def parse(self, values: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
         """A record for each value, which is blank if it does not parse, and the errors by row."""
-        records: list[Any] = []
-        errors = {}
-        remaining = map(self._decode, values)
-        while len(records) < len(values):
-            try:
-                records.extend(remaining)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                errors[len(records)] = str(error)
-                records.append(self._blank)
-        return records, errors
+        return collect(map(self._decode, values), len(values), ValueError, self._blank)
 
     def column(self, records: list[Any], name: str) -> list[Any]:
         first, *deeper = self._attributes[name]
@@ -72,6 +64,8 @@ class Objects:
         if not isinstance(record, dict):
             return "syntax", "a record must be one JSON object, in braces."
         problem, _, place = error.replace("`", "").partition(" - at $.")
+        if f"length <= {limits.CLASSES}" in problem:
+            return "limit", f"a model gives more classes than the limit of {limits.CLASSES}."
         name = place.partition("[")[0]
         field = self._fields.get(name, Field(None))
         leaves = dict(_leaves(record))
@@ -95,21 +89,42 @@ class Objects:
         return msgspec.defstruct("Object", members, gc=False)
 
 
+def collect(
+    remaining: Iterator[Any], count: int, failure: type[Exception], blank: Any
+) -> tuple[list[Any], dict[int, str]]:
+    """The `count` results of a `map`, with `blank` for each that fails, and the errors by row."""
+    results: list[Any] = []
+    errors = {}
+    while len(results) < count:
+        try:
+            results.extend(remaining)
+        except failure as error:
+            errors[len(results)] = str(error)
+            results.append(blank)
+    return results, errors
+
+
 def within_limits(values: Sequence[bytes], refusals: Refusals, json: bool) -> Sequence[bytes]:
     """Refuse the values that are too large or too deep, and blank them so that none is parsed."""
-    if max(map(len, values), default=0) <= (2 * limits.NESTING if json else limits.RECORD_BYTES):
-        return values
-    values = list(values)
-    for row, value in enumerate(values):
-        if len(value) > limits.RECORD_BYTES:
-            reason = f"the record is larger than the limit of {limits.RECORD_BYTES >> 20} MiB."
-        elif json and value.count(b"{") + value.count(b"[") > limits.NESTING < _depth(value):
-            reason = f"the record is nested deeper than the limit of {limits.NESTING} levels."
-        else:
-            continue
+    longest = max(map(len, values))
+    reasons = {}
+    if longest > limits.RECORD_BYTES:
+        large = (row for row, value in enumerate(values) if len(value) > limits.RECORD_BYTES)
+        reasons = dict.fromkeys(large, limits.RECORD_TOO_LARGE)
+    if json and longest > 2 * limits.NESTING:
+        lines = Lines.of(values)
+        opens = np.flatnonzero(np.frombuffer(lines.block, np.uint8) | _FOLD == ord("{"))
+        counts = np.diff(opens.searchsorted(lines.stops), prepend=0)
+        for row in np.flatnonzero(counts > limits.NESTING).tolist():
+            if (
+                row not in reasons
+                and len(values[row]) > 2 * limits.NESTING
+                and _is_deep(values[row])
+            ):
+                reasons[row] = f"the record is nested deeper than the limit of {limits.NESTING}."
+    for row, reason in reasons.items():
         refusals.add(row, "limit", reason)
-        values[row] = b""
-    return values
+    return [b"" if row in reasons else v for row, v in enumerate(values)] if reasons else values
 
 
 def field_names(value: bytes) -> list[str]:
@@ -128,7 +143,7 @@ def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield prefix + key, held
 
 
-def _depth(value: bytes) -> int:
-    marks = np.frombuffer(_STRING.sub(b"", value), np.uint8) | 0x20  # folds [ ] onto { }
+def _is_deep(value: bytes) -> bool:
+    marks = np.frombuffer(JSON_STRING.sub(b"", value), np.uint8) | _FOLD
     steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
-    return int(steps.cumsum(dtype=np.int32).max(initial=0))
+    return bool(steps.cumsum(dtype=np.int32).max(initial=0) > limits.NESTING)

@@ -1,18 +1,21 @@
 """Event times as users write them, turned into epoch milliseconds."""
 
+import struct
 from collections.abc import Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tidemix.intake.columns import Refusals, floats
+from tidemix.intake.columns import Refusals, floats, packed
 from tidemix_protocol.batch import NO_TIME, Floats, Integers, quoted
 
 SECONDS_BELOW = 1e11
 # From the year 1000 to 9000, so that any zone and period around a time is still a date.
 EARLIEST, LATEST = -30_610_224_000_000, 221_845_392_000_000
+_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 
 
 def from_numbers(numbers: Floats, refusals: Refusals, exact: Any = False) -> Integers:
@@ -28,8 +31,10 @@ def from_numbers(numbers: Floats, refusals: Refusals, exact: Any = False) -> Int
 
 def from_values(values: Sequence[Any], zone: ZoneInfo, refusals: Refusals) -> Integers:
     """Numbers, texts and None, in any mixture. `zone` is that of the texts that name none."""
-    if str not in set(map(type, values)):
-        return from_numbers(floats(values), refusals)
+    with suppress(struct.error):
+        return from_numbers(packed(values), refusals)
+    if values.count(None) == len(values):
+        return np.full(len(values), NO_TIME)
     numbers, exact = list(values), np.zeros(len(values), bool)
     for row, value in enumerate(values):
         if type(value) is str:
@@ -48,7 +53,8 @@ def _parse(text: str, zone: ZoneInfo) -> tuple[float | None, bool]:
     if text.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(text), False
     moment = datetime.fromisoformat(text.upper().replace("/", "-").replace(" UTC", "Z"))
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp() * 1000, True
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH
+    return since // _MILLISECOND, True
 
 
 def or_else(times: Integers | None, fallback: Integers | None, count: int) -> Integers:

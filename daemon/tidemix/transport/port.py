@@ -6,16 +6,13 @@ is one job's connection to it, used by one thread.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidemix_protocol.batch import Cause
 from tidemix_protocol.errors import TidemixError
-
-if TYPE_CHECKING:
-    import pyarrow
 
 Input = Literal["scores", "documents", "increments", "control"]
 Published = Literal["weights", "evolution", "tags", "rejected"]
@@ -67,7 +64,6 @@ class Batch:
     values: Sequence[bytes]
     """Each record's bytes. A table makes them on demand, for the rows that are rejected."""
     form: Form = "json"
-    table: "pyarrow.RecordBatch | None" = None
     timestamps: NDArray[np.int64] | None = None
     keys: Sequence[bytes | None] | None = None
     tombstones: int = 0

@@ -99,9 +99,6 @@ def _before(store: Store, stream: str, since: int | None) -> int:
     """An id after which every message of the time `since` or later lies."""
     if since is None:
         return 0
-    sql = (
-        "SELECT coalesce("
-        "(SELECT min(id) - 1 FROM messages INDEXED BY messages_by_time WHERE stream = ? AND ts >= ?),"
-        " (SELECT max(id) FROM messages), 0)"
-    )
+    first = "SELECT min(id) FROM messages INDEXED BY messages_by_time WHERE stream = ? AND ts >= ?"
+    sql = f"SELECT coalesce(({first}) - 1, (SELECT max(id) FROM messages), 0)"
     return int(store.query(sql, stream, since)[0][0])

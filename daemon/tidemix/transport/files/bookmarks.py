@@ -41,7 +41,7 @@ class Recognizer:
         self.bookmark = fresh
         """The longest one that the file has matched."""
         self._name, self._fresh = name, fresh
-        self.candidates = list(bookmarks)
+        self.candidates = [mark for mark in bookmarks if mark.size or mark.path == fresh.path]
         """Those that the file agrees with so far, and has not reached the end of."""
         self._namesakes = [mark for mark in self.candidates if mark.path == fresh.path != "-"]
         self._digest = xxhash.xxh3_128()
@@ -67,6 +67,13 @@ class Recognizer:
         for seam in sorted(seams, reverse=True):
             if block[seam - start] != ord("\n"):
                 block = block[: seam - start] + b"\n" + block[seam - start :]
+                if seam == self.bookmark.size:
+                    log.warning(
+                        "%s line %d had no line end when it was read, and has grown since. "
+                        "What was added is read as a line of its own.",
+                        self._name,
+                        self.bookmark.position - 1,
+                    )
         self._seams += tuple(sorted(seams))
         if not self.candidates:
             self._compare_with_namesake()

@@ -1,12 +1,16 @@
 """Telling a file's form from its name and first lines, and whether its last line is whole."""
 
+import logging
 import re
+from itertools import takewhile
 from pathlib import PurePath
 
-import msgspec
-
-from tidemix.transport.port import Form, Input
+from tidemix.transport.files.raw import JSON_STRING
+from tidemix.transport.port import Form, Input, Source
+from tidemix_protocol import limits
 from tidemix_protocol.errors import TidemixError
+
+log = logging.getLogger(__name__)
 
 _NAMED: dict[str, Form] = {".jsonl": "json", ".ndjson": "json", ".csv": "table", ".tsv": "table"}
 _OBJECT = re.compile(rb'\s*\{\s*["}]')
@@ -34,20 +38,16 @@ def tell_form(stream: Input, name: str, head: bytes) -> Form:
     lines = head.lstrip().split(b"\n", _LINES_JUDGED)[:_LINES_JUDGED]
     if _OBJECT.match(lines[0]):
         return "json"
+    if stream == "scores" and _SCORE_LINE.match(lines[0]):
+        return "text"
     if suffix in _NAMED:
         return _NAMED[suffix]
     if 2 * sum(bool(_OBJECT.match(line)) for line in lines) >= len(list(filter(None, lines))):
         return "json"
     if stream == "scores":
-        if _SCORE_LINE.match(lines[0]):
-            return "text"
-        if not re.search(rb"[,;\t|]", lines[0]) and any(map(_SCORE_LINE.match, lines)):
-            return (
-                "text"
-                if re.search(rb"(?m)^[^\t]*\d,", head[:4096]) or b"\t" not in head
-                else "table"
-            )
-        return "table"
+        above = list(takewhile(lambda line: not _SCORE_LINE.match(line), lines))
+        has_header = any(re.match(rb"[^#]*[,;\t|]", line) for line in above)
+        return "table" if has_header or above == lines else "text"
     if lines[0].strip().isdigit():
         return "tokens"
     return "table" if suffix != ".txt" and _HEADER.match(head) else "text"
@@ -55,17 +55,21 @@ def tell_form(stream: Input, name: str, head: bytes) -> Form:
 
 def looks_cut(stream: Input, form: Form, line: bytes, previous: bytes) -> bool:
     """Whether a last line, which has no line end, is only the start of a record."""
-    if form == "json":
-        try:
-            msgspec.json.decode(line, type=msgspec.Raw)
-        except (msgspec.DecodeError, RecursionError):
-            return line.lstrip().startswith(b"{") and not _ends_object(line)
-        return False
+    if form == "json" and line.lstrip().startswith(b"{"):
+        bare = JSON_STRING.sub(b"", line)
+        return bare.count(b"{") > bare.count(b"}")
     if stream == "scores" and form == "text":
         fields, before = (len(_SEPARATOR.split(text.strip(b" \t,"))) for text in (line, previous))
-        return fields < before or line.endswith((b".", b"e", b"-"))
+        return fields < before or line.endswith((b".", b",", b"e", b"-"))
     return False
 
 
-def _ends_object(line: bytes) -> bool:
-    return line.rstrip().endswith(b"}") and line.count(b"{") <= line.count(b"}")
+def check_width(source: Source, columns: int) -> None:
+    if columns > limits.COLUMNS:
+        raise TidemixError(f"{source} has more columns than the limit of {limits.COLUMNS:,}.")
+
+
+def warn_of_cut(source: Source) -> None:
+    log.warning(
+        "%s ends within a record, which is left unread. Run again once it is whole.", source
+    )

@@ -80,7 +80,7 @@ class InputFile:
             self._steps.close()
 
     def _read(self, bookmarks: list[Bookmark]) -> Generator[Step, None, None]:
-        fresh = Bookmark(uuid.uuid4().hex, "-" if self.pipe else str(Path(self.path).resolve()))
+        fresh = Bookmark(uuid.uuid4().hex, "-" if self.pipe else Path(self.path).resolve().as_uri())
         recognizer = Recognizer(self.source.name, fresh, bookmarks)
         held: list[Batch] = []  # until it is known whether they have been read before
 

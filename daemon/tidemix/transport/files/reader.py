@@ -2,13 +2,15 @@
 
 import io
 import logging
-from collections.abc import Callable, Iterator
-from itertools import chain, compress
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from tidemix.transport.files.blocks import display_name, opened, read_blocks
-from tidemix.transport.files.forms import looks_cut, tell_form
+from tidemix.transport.files.forms import looks_cut, tell_form, warn_of_cut
+from tidemix.transport.files.raw import SAMPLE_ROWS, Lines
 from tidemix.transport.port import Batch, Form, Input, Source
 from tidemix_protocol import limits
 
@@ -27,49 +29,78 @@ def read_file(
     """
     source = Source(stream, display_name(path))
     with opened(path) as file:
-        blocks = read_blocks(file, source.name, progress)
-        head = b""
-        for block in blocks:
-            head += block
-            if not block.isspace():
-                break
-        else:
+        if file.seekable() and file.peek(4).startswith(b"PAR1"):
+            from tidemix.transport.files.parquet import read_parquet
+
+            yield from read_parquet(source, file, progress, watch)
+            return
+        head, blocks = _look_ahead(read_blocks(file, source.name, progress), 1)
+        if not head.strip():
             return
         form = tell_form(stream, source.name, head)
-        cut = head.rfind(b"\n") + 1
-        blocks = chain(filter(None, (head[:cut], head[cut:])), blocks)
-        blocks = map(watch, _without_cut_line(source, form, blocks))
-        batches = _lines(source, form, blocks)
+        if form == "table":
+            from tidemix.transport.files.delimited import Delimited
+
+            head, blocks = _look_ahead(blocks, SAMPLE_ROWS)
+            table = Delimited(source, head)
+            whole = _without_cut_line(source, blocks, lambda line, _: table.looks_cut(line))
+            yield from table.batches(map(watch, whole))
+            return
+        whole = _without_cut_line(source, blocks, lambda *lines: looks_cut(stream, form, *lines))
+        batches = _lines(source, form, map(watch, whole))
         yield from _without_count(batches) if form == "tokens" else batches
 
 
-def _without_cut_line(source: Source, form: Form, blocks: Iterator[bytes]) -> Iterator[bytes]:
+def tail(batch: Batch, position: int) -> Batch:
+    """The records of a batch from `position` on."""
+    start = int(batch.positions.searchsorted(position))
+    if not start:
+        return batch
+    return replace(batch, positions=batch.positions[start:], values=batch.values[start:])
+
+
+def _look_ahead(blocks: Iterator[bytes], lines: int) -> tuple[bytes, Iterator[bytes]]:
+    """At least so many lines after any blank ones, and all the blocks again."""
+    seen = []
+    for block in blocks:
+        seen.append(block)
+        lines -= block.lstrip().count(b"\n")
+        if lines <= 0:
+            break
+    head = b"".join(seen)
+    cut = head.rfind(b"\n") + 1
+    return head, chain(filter(None, (head[:cut], head[cut:])), blocks)
+
+
+def _without_cut_line(
+    source: Source, blocks: Iterator[bytes], is_cut: Callable[[bytes, bytes], bool]
+) -> Iterator[bytes]:
     earlier = b""
     for block in blocks:
-        if not block.endswith(b"\n") and not block.isspace() and len(block) <= limits.RECORD_BYTES:
-            previous = earlier.rstrip().rpartition(b"\n")[2]
-            if looks_cut(source.stream, form, block, previous):
-                log.warning(
-                    "%s ends in the middle of a record, which is left unread. "
-                    "Run again once it is whole.",
-                    source.name,
-                )
-                return
+        unended = not block.endswith(b"\n") and 0 < len(block.strip()) <= limits.RECORD_BYTES
+        if unended and is_cut(block, earlier.rstrip().rpartition(b"\n")[2]):
+            warn_of_cut(source)
+            return
         yield block
         earlier = block
 
 
 def _lines(source: Source, form: Form, blocks: Iterator[bytes]) -> Iterator[Batch]:
-    end = 1
+    start = 1
+    values: Sequence[bytes]
     for block in blocks:
-        # Three times as fast as bytes.split, which looks at one byte at a time.
-        values = list(map(bytes.rstrip, io.BytesIO(block).readlines()))
-        positions = np.arange(end, end + len(values))
-        end += len(values)
-        if not all(values):
-            positions = np.fromiter(compress(positions, values), np.int64)
-            values = list(filter(None, values))
-        yield Batch(source, positions, end, values, form)
+        if source.stream == "scores" and form == "text":
+            lines = Lines.split(block)
+            rows = lines.filled()
+            count, values = len(lines), lines[rows]
+        else:
+            # Quicker than bytes.split, which looks at one byte at a time.
+            values = list(map(bytes.rstrip, io.BytesIO(block).readlines()))
+            count, rows = len(values), np.arange(len(values))
+            if not all(values):
+                rows, values = np.flatnonzero(list(map(len, values))), list(filter(None, values))
+        yield Batch(source, start + rows, start + count, values, form)
+        start += count
 
 
 def _without_count(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -81,11 +112,3 @@ def _without_count(batches: Iterator[Batch]) -> Iterator[Batch]:
         yield batch
     if stated != str(found):
         log.warning("%s says that it has %.20s documents, but has %d.", first.source, stated, found)
-
-
-def tail(batch: Batch, position: int) -> Batch:
-    """The records of a batch from `position` on."""
-    start = int(batch.positions.searchsorted(position))
-    if not start:
-        return batch
-    return Batch(batch.source, batch.positions[start:], batch.end, batch.values[start:], batch.form)

@@ -16,9 +16,11 @@ _BUSY_SECONDS = 60
 
 _TABLES = (
     "TABLE states (job TEXT PRIMARY KEY, state BLOB NOT NULL)",
-    "TABLE bookmarks (key TEXT PRIMARY KEY, job TEXT NOT NULL, bookmark TEXT NOT NULL)",
+    "TABLE bookmarks (key TEXT PRIMARY KEY, job TEXT NOT NULL, position INTEGER NOT NULL,"
+    " bookmark TEXT NOT NULL)",
     "TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, value BLOB NOT NULL)",
-    "TABLE messages (id INTEGER PRIMARY KEY, stream TEXT NOT NULL, ts INTEGER, value TEXT NOT NULL)",
+    "TABLE messages (id INTEGER PRIMARY KEY, stream TEXT NOT NULL, ts INTEGER,"
+    " value TEXT NOT NULL)",
     "INDEX messages_in_order ON messages (stream, id)",
     "INDEX messages_by_time ON messages (stream, ts)",
     "TABLE rejected (id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, input TEXT,"
@@ -39,7 +41,7 @@ class StoreBusyError(TidemixError):
 
 
 class Store:
-    """One connection. The rollback journal keeps the store one file, readable where it is copied."""
+    """One connection. A rollback journal keeps the store one file, which is easy to copy."""
 
     def __init__(self, path: Path, create: bool = False) -> None:
         self.path = path

@@ -132,14 +132,15 @@ class StoreTransport:
             db.execute(sql, (key, file.origin.position))
         if position is None or position <= file.origin.position:
             # Nothing is learned yet: keep just enough to find these rejections again.
-            verb, mark = (
-                "INSERT OR IGNORE",
-                Bookmark(key, file.newest.path, opening=file.newest.opening),
-            )
+            mark = Bookmark(key, file.newest.path, opening=file.newest.opening)
         else:
-            verb, mark = "REPLACE", file.bookmark(position)
-        text = msgspec.json.encode(mark).decode()
-        db.execute(f"{verb} INTO bookmarks VALUES (?, ?, ?)", (key, self._job, text))
+            mark = file.bookmark(position)
+        db.execute(
+            "INSERT INTO bookmarks VALUES (?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET"
+            " position = excluded.position, bookmark = excluded.bookmark"
+            " WHERE excluded.position > position",
+            (key, self._job, mark.position, msgspec.json.encode(mark).decode()),
+        )
 
 
 def _beginning(file: InputFile) -> object:

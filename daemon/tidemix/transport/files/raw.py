@@ -1,0 +1,80 @@
+"""Batches of raw records that make no Python object for a record until one is asked for."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidemix_protocol.batch import Integers, Refusal
+
+# The rows by which a table's columns are told apart.
+SAMPLE_ROWS = 100
+JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+MISSING = ("", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None", "\\N")
+
+
+@dataclass(frozen=True)
+class Lines(Sequence[bytes]):
+    """Stretches of one block. A line feed follows each."""
+
+    block: bytes
+    starts: Integers
+    stops: Integers
+
+    @staticmethod
+    def split(block: bytes) -> "Lines":
+        block = block if block.endswith(b"\n") else block + b"\n"
+        stops = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        return Lines(block, np.concatenate([[0], stops[:-1] + 1]), stops)
+
+    @staticmethod
+    def of(values: Sequence[bytes]) -> "Lines":
+        if isinstance(values, Lines):
+            return values
+        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        stops = (lengths + 1).cumsum() - 1
+        return Lines(b"\n".join(values) + b"\n", stops - lengths, stops)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, int | np.integer):
+            return self.block[self.starts[rows] : self.stops[rows]]
+        return replace(self, starts=self.starts[rows], stops=self.stops[rows])
+
+    def filled(self, padding: bytes = b" \t") -> Integers:
+        """The rows that hold more than padding."""
+        data, blank = np.frombuffer(self.block, np.uint8), np.zeros(256, bool)
+        blank[list(padding + b"\n")] = True
+        keep = ~(blank[data[self.starts]] & blank[data[self.stops - 1]])
+        for row in np.flatnonzero(~keep).tolist():
+            keep[row] = bool(self[row].strip(padding))
+        return np.flatnonzero(keep)
+
+
+class Header(NamedTuple):
+    """What all batches of one table share."""
+
+    names: tuple[str, ...]
+    sample: list[Any]
+    """An Arrow array of the first rows for each column."""
+    decimal_mark: str = "."
+
+
+class Table(Sequence[bytes]):
+    """Rows of CSV, TSV or Parquet."""
+
+    header: Header
+
+    @abstractmethod
+    def columns(
+        self, wanted: Collection[int], numeric: Collection[int]
+    ) -> tuple[dict[int, Any], list[Refusal]]:
+        """An Arrow array for each wanted column, and the rows that cannot be split into columns.
+
+        A column in `numeric` still comes as text unless all of its cells are numbers.
+        """

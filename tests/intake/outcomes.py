@@ -1,0 +1,67 @@
+"""Decoding input into plain values, so that tests can compare what became of each record."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from tidemix.intake.documents import DocumentDecoder
+from tidemix.intake.scores import ScoreDecoder
+from tidemix.intake.settings import DocumentFields, ScoreFields
+from tidemix.transport.files.reader import read_file
+from tidemix.transport.port import Batch, Source
+from tidemix_protocol.batch import NO_TIME
+
+
+def decoder_for(stream, zone="UTC", **fields):
+    if stream == "scores":
+        return ScoreDecoder(ScoreFields(**fields), ZoneInfo(zone))
+    return DocumentDecoder(DocumentFields(**fields), ZoneInfo(zone))
+
+
+def batch_of(values, form="json", **more):
+    values = [value.encode() if isinstance(value, str) else value for value in values]
+    return Batch(
+        Source("scores", "test"), np.arange(len(values)), len(values), values, form, **more
+    )
+
+
+def outcomes(decoder, batch):
+    """For each row a score record as a dict, a Document, or "cause: reason"."""
+    if isinstance(decoder, DocumentDecoder):
+        documents, rows, refusals = decoder.decode(batch)
+        accepted = list(zip(rows.tolist(), documents, strict=True))
+    else:
+        runs, refusals = decoder.decode(batch)
+        accepted = [(row, record(run, i)) for run, rows in runs for i, row in enumerate(rows)]
+    assert [row for row, _ in accepted] == sorted(row for row, _ in accepted)
+    fates = accepted + [(row, f"{cause}: {reason}") for row, cause, reason in refusals]
+    fates.sort(key=lambda fate: fate[0])
+    assert [row for row, _ in fates] == list(range(len(batch.positions)))
+    return [fate for _, fate in fates]
+
+
+def record(run, index):
+    scores = zip(run.models, run.scores[index].tolist(), strict=True)
+    return {
+        "label": int(run.labels[index]),
+        "scores": {name: tuple(classes) for name, classes in scores if not np.isnan(classes).all()},
+        "weight": float(run.weights[index]),
+        "ts": None if run.times[index] == NO_TIME else int(run.times[index]),
+        "segment": None if run.segments[index] < 0 else run.segment_names[run.segments[index]],
+    }
+
+
+def expected(label, weight=1.0, ts=None, segment=None, **scores):
+    both = {name: p if isinstance(p, tuple) else (1 - p, p) for name, p in scores.items()}
+    return {"label": label, "scores": both, "weight": weight, "ts": ts, "segment": segment}
+
+
+def decode(stream, *values, form="json", **settings):
+    return outcomes(decoder_for(stream, **settings), batch_of(values, form))
+
+
+def decode_file(stream, path, content=None, **settings):
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    decoder = decoder_for(stream, **settings)
+    return [fate for batch in read_file(stream, str(path)) for fate in outcomes(decoder, batch)]
