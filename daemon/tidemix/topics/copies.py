@@ -31,7 +31,7 @@ class Copies:
         _find(corpus, self._met, self._seen, terms, copies)
         return copies
 
-    def forget(self, words: NDArray[np.int32]) -> None:
+    def forget(self, words: NDArray[np.intp]) -> None:
         self._met[words] = False
 
     def start_period(self) -> None:

@@ -27,9 +27,10 @@ ENTITY = re.compile(r"&#?\w{1,32};")
 HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 CHINESE = re.compile(f"[{HAN}][{HAN}，。、；：！？“”《》（）]*")
 ADDRESS = re.compile(
-    r"(?<![a-z0-9])(?:[a-z]++://|www\.|mailto:|data:[a-z]++/)\S*"
-    r"|(?<![\w.+-])(?:[\w.+-]++@[\w-]++\.[\w.-]+|@\w+)"
-    r"|(?<![\w.-])(?:[a-z0-9-]++\.)+(?:[a-z]{2,6}/\S*|(?:com|org|net|edu|gov)\b(?:\.[a-z]{2}\b)?)"
+    r"(?<![a-z0-9])(?:[a-z]++://|www\.|mailto:|data:[a-z]++/)\S*"  # a URL
+    r"|(?<![\w.+-])(?:[\w.+-]++@[\w-]++\.[\w.-]+|@\w+)"  # an e-mail address or a handle
+    r"|(?<![\w.-])(?:[a-z0-9-]++\.){1,8}"  # a host, with a path or a well-known ending
+    r"(?:[a-z]{2,6}/\S*|(?:com|org|net|edu|gov)\b(?:\.[a-z]{2}\b)?)"
 )
 INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]|(?<=i)\u0307", regex.V1)
 # No language piles up so many marks, and putting them in order takes square time.

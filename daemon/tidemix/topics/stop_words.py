@@ -30,6 +30,12 @@ wasn way we well went were weren what whatever when whenever where whereas wheth
 whoever whom whose why will with within without would wouldn yes yet you your yours yourself
 """
 
+# The same kinds of word, where the published Chinese list lacks them.
+CHINESE = """
+一个 一直 一定 不是 不会 不能 不要 不断 今天 可能 原来 已经 应该 强调 很多 指出 正在 没有 目前
+真的 知道 表示 觉得 认为 进行 进一步 这是 非常 到底 居然 竟然 日前 近日
+"""
+
 # What is left of entities that were escaped twice, and of retweets.
 DEBRIS = "amp apos gt lt nbsp quot rt"
 
@@ -59,4 +65,4 @@ OTHER_SCRIPTS = ("ar", "el", "he", "hi", "ja", "ko", "ru", "uk", "zh")
 def built_in() -> frozenset[str]:
     """Every stop word that needs no setting."""
     listed = [word for word in stopwordsiso.stopwords(OTHER_SCRIPTS) if not word.isascii()]
-    return frozenset(map(fold, [*f"{ENGLISH} {DEBRIS} {EUROPEAN}".split(), *listed]))
+    return frozenset(map(fold, [*f"{ENGLISH} {CHINESE} {DEBRIS} {EUROPEAN}".split(), *listed]))

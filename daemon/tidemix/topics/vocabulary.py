@@ -49,11 +49,11 @@ class Vocabulary:
         """The documents as ids, without the words that are not known."""
         return self._known(self._tokenize(documents))
 
-    def evict(self, weights: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
+    def evict(self, weights: NDArray[np.floating[Any]]) -> NDArray[np.intp]:
         """Free the ids that weigh least, and return them. Those beyond `weights` weigh 0."""
         weights = np.pad(weights, (0, len(self.spell)))[: len(self.spell)]
         rarest = np.argsort(weights, kind="stable")[: int(EVICTED * len(self.spell))]
-        evicted = np.sort(rarest).astype(np.int32)
+        evicted = np.sort(rarest)
         self._free = evicted[::-1].tolist()
         for free in self._free:
             del self._ids[self.spell[free]]
