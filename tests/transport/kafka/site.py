@@ -1,5 +1,6 @@
 """A deployment for one test, and a second, independent client to set it up and look into it."""
 
+import base64
 import time
 import uuid
 from contextlib import ExitStack, closing
@@ -50,6 +51,12 @@ class Site(ExitStack):
     def create(self, role, partitions=1, **config):
         config = {key.replace("_", "."): value for key, value in config.items()}
         _wait(self.admin.create_topics([NewTopic(self.topic(role), partitions, 1, config=config)]))
+
+    def topic_id(self, role):
+        (found,) = self.admin.describe_topics(
+            confluent_kafka.TopicCollection([self.topic(role)])
+        ).values()
+        return uuid.UUID(bytes=base64.b64decode(f"{found.result().topic_id}=="))
 
     def config(self, role):
         topic = ConfigResource("topic", self.topic(role))

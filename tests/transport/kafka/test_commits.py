@@ -87,7 +87,7 @@ def test_the_first_format_of_the_state_topic_stays_readable(site):
     backend = site.backend()
     backend.send("documents", [b"read", b"unread"])
     site.create("topics-state", cleanup_policy="compact")
-    topic_id = backend._kafka.cluster.topic(site.topic("documents")).id
+    topic_id = site.topic_id("documents")
     manifest = (
         f'{{"format":1,"positions":[[["{site.topic("documents")}",0],["{topic_id}",1]]],"chunks":'
         '[{"offset":0,"sha256":"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}]}'

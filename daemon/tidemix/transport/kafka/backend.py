@@ -14,7 +14,7 @@ from tidemix.transport.kafka.ledger import VISIBLE_SECONDS, Place, SharedLedger
 from tidemix.transport.kafka.settings import KafkaSettings
 from tidemix.transport.kafka.writer import Writer
 from tidemix.transport.port import Job, Published, Source, Transport
-from tidemix_protocol.cluster import FIXED, OutageError
+from tidemix_protocol.cluster import FIXED, METADATA_SECONDS, OutageError
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.log import Entry, Log
 
@@ -33,7 +33,7 @@ class KafkaBackend:
         self._address, self._settings, self._worker_id = address, settings, worker_id
         self._kafka, self._lock = Deployment(address, settings), Lock()
         self._ledgers = {job: self._kafka.ledger(job) for job in layout.STATE}
-        self._kafka.cluster.find(settings.topic("weights"))
+        self._kafka.cluster.ask("the cluster", lambda admin: admin.describe_topics([]))
 
     def open(self, job: Job) -> Transport:
         from tidemix.transport.kafka.transport import KafkaTransport  # loads numba
@@ -64,8 +64,10 @@ class KafkaBackend:
         def reached() -> bool:
             with self._lock:
                 stored = self._ledgers[job].places()
+                present = kafka.sources(job, METADATA_SECONDS)
                 return all(
-                    kafka.resume_at(source, sources[source], stored).offset >= end
+                    present.get(source) != sources[source]  # deleted, so never to be read
+                    or kafka.resume_at(source, sources[source], stored).offset >= end
                     for source, end in ends.items()
                 )
 

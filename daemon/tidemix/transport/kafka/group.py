@@ -12,7 +12,8 @@ from kafka.protocol.consumer import ConsumerProtocolAssignment, ConsumerProtocol
 from tidemix_protocol import kafka_hooks
 from tidemix_protocol.cluster import METADATA_SECONDS, Cluster
 
-_POLL_MS = 250
+# How soon a member answers a rebalance, against what an idle one costs.
+_POLL_MS = 500
 
 
 class Share(NamedTuple):

@@ -4,6 +4,7 @@ The layout is at https://kafka.apache.org/documentation/#recordbatch.
 """
 
 from collections.abc import Sequence
+from io import BytesIO
 from typing import Any, overload
 
 import numpy as np
@@ -19,7 +20,7 @@ Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
 _HEADER = 61
-_CHECKED_FROM = 21
+_CHECKED_HEADER = 40  # the end of the header, which the checksum covers
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
 # The rows of the table of batches.
 _START, _STOP, _ATTRIBUTES, _OFFSET, _TIME, _COUNT, _CRC = range(7)
@@ -28,6 +29,7 @@ _DECOMPRESS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, 
 
 def unpack(source: Source, position: int, fetched: Any) -> tuple[Batch, int]:
     """The committed records from `position` on, and the leader epoch of the last."""
+    damaged = OutageError(f"{source} has a damaged or pre-0.11 record batch at offset {position}.")
     data = bytes(fetched.records or b"")
     aborted = [(t.producer_id, t.first_offset) for t in fetched.aborted_transactions or ()]
     batches = np.empty((7, len(data) // _HEADER + 1), np.int64)
@@ -35,22 +37,23 @@ def unpack(source: Source, position: int, fetched: Any) -> tuple[Batch, int]:
         _array(data), np.array(aborted, np.int64).reshape(-1, 2), batches
     )
     batches = batches[:, : max(count, 0)].copy()
-    spans = list(zip(batches[_START].tolist(), batches[_STOP].tolist(), strict=True))
-    checksums = [crc32c(data[start - _HEADER + _CHECKED_FROM : stop]) for start, stop in spans]
-    if count < 0 or checksums != batches[_CRC].tolist():
-        raise OutageError(f"{source} has a damaged or pre-0.11 record batch at offset {position}.")
+    checked = _cut(data, batches[_START] - _CHECKED_HEADER, batches[_STOP])
+    if count < 0 or list(map(crc32c, checked)) != batches[_CRC].tolist():
+        raise damaged
 
     if (codecs := batches[_ATTRIBUTES] & _CODEC).any():
-        pairs = zip(codecs.tolist(), spans, strict=True)
-        bodies = [_DECOMPRESS[kind](data[start:stop]) for kind, (start, stop) in pairs]
+        pairs = zip(codecs.tolist(), checked, strict=True)
+        bodies = [_DECOMPRESS[kind](body[_CHECKED_HEADER:]) for kind, body in pairs]
         sizes = np.array([len(body) for body in bodies])
         data, batches[_STOP] = b"".join(bodies), sizes.cumsum()
         batches[_START] = batches[_STOP] - sizes
 
     records = np.empty((6, batches[_COUNT].sum()), np.int64)
     count, tombstones = _find_records(_array(data), batches, position, records)
+    if count < 0:
+        raise damaged
     offsets, times, key_starts, key_stops, starts, stops = records[:, :count]
-    values = [data[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+    values = _cut(data, starts, stops)
     keys = _Keys(data, key_starts, key_stops)
     end = max(end, position)
     batch = Batch(source, offsets, end, values, timestamps=times, keys=keys, tombstones=tombstones)
@@ -75,6 +78,14 @@ class _Keys(Sequence[bytes | None]):
             return _Keys(self._data, self._starts[row], self._stops[row])
         start, stop = self._starts[row], self._stops[row]
         return None if stop < start else self._data[start:stop]
+
+
+def _cut(data: bytes, starts: Integers, stops: Integers) -> list[bytes]:
+    """`data[start:stop]` for each pair, twice as fast as by slicing."""
+    sizes = stops - starts
+    joined = np.empty(sizes.sum(), np.uint8)
+    _join(_array(data), starts, sizes, joined)
+    return list(map(BytesIO(joined.data).read, sizes.tolist()))
 
 
 def _array(data: bytes) -> Bytes:
@@ -126,19 +137,33 @@ def _find_records(
     data: Bytes, batches: Integers, position: int, records: Integers
 ) -> tuple[int, int]:
     """Note each record's offset, time, key and value. Returns their count, and the tombstones'."""
+
+    def varint(at: int) -> tuple[int, int]:
+        """A zigzag-coded number, and where it ends. As a closure it is compiled in line."""
+        number = shift = 0
+        while 0 <= at < len(data):
+            byte = data[at]
+            number |= (byte & 0x7F) << shift
+            at, shift = at + 1, shift + 7
+            if byte < 0x80:
+                break
+        return (number >> 1) ^ -(number & 1), at
+
     count = tombstones = 0
     for batch in range(batches.shape[1]):
         following = batches[_START, batch]
         for _ in range(batches[_COUNT, batch]):
-            size, at = _varint(data, following)
+            size, at = varint(following)
             following = at + size
-            time, at = _varint(data, at + 1)
-            offset, at = _varint(data, at)
-            key_size, key_at = _varint(data, at)
-            size, at = _varint(data, key_at + max(key_size, 0))
+            time, at = varint(at + 1)
+            offset, at = varint(at)
+            key_size, key_at = varint(at)
+            size, at = varint(key_at + max(key_size, 0))
             offset += batches[_OFFSET, batch]
             if offset < position:
                 continue
+            if at < 0 or at + size > len(data):
+                return -1, 0
             if size < 0:
                 tombstones += 1
                 continue
@@ -163,13 +188,11 @@ def _integer(data: Bytes, start: int, stop: int) -> int:
 
 
 @kernel
-def _varint(data: Bytes, at: int) -> tuple[int, int]:
-    """A zigzag-coded number, and where it ends."""
-    number = shift = 0
-    while 0 <= at < len(data):
-        byte = data[at]
-        number |= (byte & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if byte < 0x80:
-            break
-    return (number >> 1) ^ -(number & 1), at
+def _join(data: Bytes, starts: Integers, sizes: Integers, joined: Bytes) -> None:
+    filled = 0
+    for row in range(len(starts)):
+        # Unsigned indexes cannot count from the end, which lets the copy use vector instructions.
+        source, target = np.uint64(starts[row]), np.uint64(filled)
+        for step in range(np.uint64(sizes[row])):
+            joined[target + step] = data[source + step]
+        filled += sizes[row]
