@@ -27,6 +27,8 @@ SAVINGS = {
     "letter case": CLEAN.replace("label", "LABEL"),
     "title": "Scores, January\n\n" + CLEAN,
     "padded title": "Scores,,\n" + CLEAN,
+    "a heading over the header": "Truth,Scores,\n" + CLEAN,
+    "a date that is no time": "date,label,fm,dnn\n1/2/26,1,0.25,0.5\n2/2/26,0,0.125,\n",
     "labels as truths": "label,fm,dnn\nTRUE,0.25,0.5\nfalse,0.125,NA\n",
     "labels as floats": "label,fm,dnn\n1.0,2.5e-1,.5\n0.0,0.125,\n",
     "ids": ",userId,row_id,fold,label,fm,dnn\n0,1,0,0,1,0.25,0.5\n1,0,1,1,0,0.125,\n",
@@ -112,6 +114,12 @@ def test_documents_may_have_line_ends_and_quotes_in_their_cells(tmp_path):
         Document('5" disk', NEW_YEAR, "2"),
         Document("NA", None, "3"),
     ]
+
+
+@pytest.mark.parametrize("day", ["46035", "46035.4", "20260113", "20260113093000"])
+def test_dates_that_would_pass_for_epoch_times_are_refused(tmp_path, day):
+    [fate] = decode_file("documents", tmp_path / "a.csv", f"date,text\n{day},Oil\n")
+    assert f"such as {day}, which look like dates" in fate
 
 
 def test_parquet_scores_may_be_flat_nested_or_lists(tmp_path):

@@ -8,8 +8,11 @@ import numpy as np
 
 from tidemix.intake import cells
 from tidemix.transport.files.raw import Header
+from tidemix_protocol.batch import quoted
 
-TIME_NAMES = ("timestamp", "time", "datetime", "date", "created_at", "published_at", "published")
+_TIME_NAMES = ("timestamp", "time", "datetime", "date", "created_at", "published_at", "published")
+# Numbers that would pass for epoch times: a spreadsheet's days, 20260131 and 20260131093000.
+_DISGUISED_DATES = ((20_000, 80_000), (1900_0101, 2100_0101), (1900_0101e6, 2100_0101e6))
 
 _NEVER_A_MODEL = re.compile(
     r"|unnamed: \d+|__index_level_\d+__|row|key|k?fold|(.*[\W_])?"
@@ -33,6 +36,24 @@ def find(header: Header, name: str, others: Sequence[str] = ()) -> int | None:
         return header.names.index(name)
     folded = [column.casefold() for column in header.names]
     return next((folded.index(n) for n in (name.casefold(), *others) if n in folded), None)
+
+
+def find_time(header: Header, name: str) -> int | None:
+    return find(header, name, _TIME_NAMES if name == "ts" else ())
+
+
+def disguised_dates(header: Header, column: int | None) -> str | None:
+    """The reason to refuse a time column whose numbers are not what they would be read as."""
+    if column is None:
+        return None
+    values = cells.numbers(header.sample[column], header.decimal_mark)[0]
+    values = values[~np.isnan(values)]
+    if len(values) and any(a <= values.min() <= values.max() <= b for a, b in _DISGUISED_DATES):
+        return (
+            f"column {quoted(header.names[column])} holds numbers such as {values[0]:.14g}, which "
+            "look like dates, not epoch times. Write them as ISO 8601 (2026-01-31T09:30:00Z)."
+        )
+    return None
 
 
 def models_among(header: Header, columns: dict[int, str]) -> list[Model]:

@@ -17,10 +17,11 @@ from tidemix.intake.columns import (
     not_found,
 )
 from tidemix.intake.headers import (
-    TIME_NAMES,
     Model,
+    disguised_dates,
     filled_like_a_model,
     find,
+    find_time,
     models_among,
     named_like_a_model,
 )
@@ -39,16 +40,22 @@ class TableScores:
 
     def __init__(self, source: Source, header: Header, fields: ScoreFields, zone: ZoneInfo) -> None:
         self.header, self._zone = header, zone
-        self._label, self._ts = find(header, fields.label), _time_column(header, fields.ts)
+        self._label, self._ts = find(header, fields.label), find_time(header, fields.ts)
         self._weight, self._segment = find(header, fields.weight), find(header, fields.segment)
         roles = {self._label, self._ts, self._weight, self._segment}
         others = {index: name for index, name in enumerate(header.names) if index not in roles}
+        guessed = find(header, fields.ts) is None
+        if guessed and self._ts is not None and not _holds_times(header, self._ts, zone):
+            name, self._ts = quoted(header.names[self._ts]), None
+            log.warning("%s: left out %s, whose times are not ISO 8601 or epoch.", source, name)
         self._models = self._find_models(source, others, fields)
         scores = {column for model in self._models for column in model.columns}
-        self._wanted = {column for column in roles | scores if column is not None}
+        self._wanted = {column for column in {*roles, *scores} if column is not None}
         self._numeric = {c for c in self._wanted - {self._segment} if _holds_numbers(header, c)}
         self._problem = _absent(header, fields, "scores", ["label", "ts", "weight", "segment"])
-        self._problem = self._problem or _twice(header, self._wanted)
+        self._problem = (
+            self._problem or _twice(header, self._wanted) or disguised_dates(header, self._ts)
+        )
         known = {model.name.casefold() for model in self._models}
         missing = [name for name in fields.models if name.casefold() not in known]
         if missing or not known:
@@ -157,9 +164,10 @@ def read_documents(
     nothing: list[Any] = [None] * len(table)
     parts = [find(header, name) for name in fields.text]
     tokens, id_, url = (find(header, name) for name in (fields.tokens, fields.id, fields.url))
-    ts = _time_column(header, fields.ts)
+    ts = find_time(header, fields.ts)
     wanted = {column for column in (*parts, tokens, id_, url, ts) if column is not None}
     problem = _absent(header, fields, "documents", ["ts", "id", "url"]) or _twice(header, wanted)
+    problem = problem or disguised_dates(header, ts)
     if None in parts and tokens is None:
         missing = [name for name, part in zip(fields.text, parts, strict=True) if part is None]
         problem = not_found(missing, header.names, "documents.text=NAME,NAME")
@@ -182,8 +190,10 @@ def read_documents(
     return DocumentColumns(list(map(texts, parts)), words, texts(id_), texts(url), times)
 
 
-def _time_column(header: Header, name: str) -> int | None:
-    return find(header, name, TIME_NAMES if name == "ts" else ())
+def _holds_times(header: Header, column: int, zone: ZoneInfo) -> bool:
+    sample, refusals = header.sample[column], Refusals()
+    cells.moments(sample, header.decimal_mark, zone, refusals)
+    return 2 * len(refusals) <= len(sample) and not disguised_dates(header, column)
 
 
 def _holds_numbers(header: Header, column: int) -> bool:

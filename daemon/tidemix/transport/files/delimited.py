@@ -223,13 +223,19 @@ def _first_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     return list(islice(rows, _TITLE_LINES + SAMPLE_ROWS))
 
 
+def _could_be_names(row: list[str]) -> bool:
+    return all(any(map(str.isalpha, cell)) for cell in row[1:])
+
+
 def _find_header(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
     """How many rows fit the likeliest header, and its index. Titles are narrower, or padded."""
     best = 0, 0
     for index, (_, row) in enumerate(rows[:_TITLE_LINES]):
         if any(map(_FRACTION.fullmatch, row)):
             break
-        if len(row) > 1 and (row[-1].strip() or sum(map(bool, row)) > 1):
+        below = [other for _, other in rows[index + 1 : index + 2] if len(other) == len(row)]
+        padded = "" in row[1:] and any(map(_could_be_names, below))
+        if len(row) > 1 and any(row[1:]) and not padded:
             fitting = sum(len(other) == len(row) for _, other in rows[index:])
             if fitting > 2 * best[0]:
                 best = fitting, index
