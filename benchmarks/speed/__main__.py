@@ -12,6 +12,7 @@ import orjson
 
 from benchmarks.speed import races, shares
 from benchmarks.speed.stage import Stage
+from benchmarks.speed.trial import trial
 
 PARTS = ("races", "shares", "commands", "daemon")
 
@@ -36,13 +37,21 @@ def main() -> None:
         else:
             paths = races.generated(stage)
         chosen = [race for race in paths if re.search(options.paths, race.name, re.IGNORECASE)]
-        jobs = {}
-        if {"races", "shares"} & set(options.parts):
-            jobs = {race.name: race.job() for race in chosen}
-        if "races" in options.parts:
-            _print(races.HEADINGS, (row for r in chosen for row in races.run(r, jobs[r.name])))
-        if "shares" in options.parts:
-            _print(shares.HEADINGS, map(shares.shares, jobs, jobs.values()))
+        if "races" in options.parts or "shares" in options.parts:
+            _race(chosen, with_peers="races" in options.parts)
+
+
+def _race(chosen: Iterable[races.Race], with_peers: bool) -> None:
+    split = []
+    if with_peers:
+        _print(races.HEADINGS)
+    for race in chosen:
+        job = race.job()
+        ours = trial("ours:run", job)
+        split.append(shares.row(race.name, job.records, ours.seconds, ours.stages))
+        if with_peers:
+            _print_rows(races.run(race, job, ours))
+    _print(shares.HEADINGS, split)
 
 
 def _files(folder: Path, *fields: str) -> list[Path]:
@@ -55,8 +64,12 @@ def _files(folder: Path, *fields: str) -> list[Path]:
     return sorted(filter(wanted, [*folder.rglob("*.jsonl"), *folder.rglob("*.jsonl.gz")]))
 
 
-def _print(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _print(headings: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> None:
     print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    _print_rows(rows)
+
+
+def _print_rows(rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
 

@@ -75,9 +75,8 @@ def _from_broker(name: str, stage: Stage, job: Callable[[], Job]) -> Race:
     return Race(f"Kafka, {name}", lambda: stage.on_broker(job()), {"VW LDA": 3})
 
 
-def run(race: Race, job: Job) -> Iterator[tuple[str, ...]]:
-    """A row for tidemix, then one for each peer."""
-    ours = trial("ours:run", job)
+def run(race: Race, job: Job, ours: Result) -> Iterator[tuple[str, ...]]:
+    """A row for tidemix's result, then one for each peer."""
     yield race.name, "tidemix", *_cells(job, ours), "", ""
     for peer, target in race.targets.items():
         theirs = trial(PEERS[peer], job, goal=ours.quality)

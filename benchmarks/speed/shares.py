@@ -1,49 +1,69 @@
-"""Where tidemix's time goes on a path, from py-spy's samples of the `run` command."""
+"""Where tidemix's CPU time goes, by a stopwatch around each stage.
 
-import re
-import subprocess
+The stages are entered once a batch, so the watch costs next to nothing. A sampling profiler would
+count threads that wait for the core as working.
+"""
+
 import sys
-import tempfile
+import threading
+import time
 from collections import Counter
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
 
-from benchmarks.speed.ours import arguments
-from benchmarks.speed.trial import Job
-
-START_UP = re.compile(r"importlib|numba/|^[^;]*;[^;]*;main \((?!.*run_together)")
-# A sample belongs to the first part that its stack matches.
-PARTS = {
-    "committing": r"_commit \(.*runtime/worker",
-    "decoding": r"tidemix/intake/",
-    "learning": r"tidemix/(blend|topics)/",
-    "fetching": r"tidemix/transport/|/kafka/|tidemix_protocol/log",
-    "other": r"",
+STAGES = {
+    "fetch": [
+        "transport.files.transport:StoreTransport.poll",
+        "transport.kafka.transport:KafkaTransport.poll",
+    ],
+    "parse JSON": ["intake.objects:Objects.parse"],
+    "decode": ["intake.scores:ScoreDecoder.decode", "intake.documents:DocumentDecoder.decode"],
+    "tokenize": ["topics.tokenizer:Tokenizer.cut"],
+    "learn": ["blend.learner:Blend.advance", "topics.learner:TopicModel.learn"],
+    "publish": ["runtime.blend_tasks:_PublishingTask._publish", "topics.model:Model.close"],
+    "commit": ["runtime.worker:Worker._commit"],
+    "other": ["runtime.worker:Worker.run", "cli.run:run_files", "cli.run:run_daemon"],
 }
-HEADINGS = ("path", *PARTS, "the functions with most")
-LISTED = 4
+HEADINGS = ("path", "µs a record", *STAGES)
 
 
-def shares(name: str, job: Job) -> tuple[str, ...]:
-    parts: Counter[str] = Counter()
-    functions: Counter[str] = Counter()
-    for stack, count in _samples(job):
-        if not START_UP.search(stack):
-            parts[next(part for part in PARTS if re.search(PARTS[part], stack))] += count
-            frames = re.findall(r"(\w+) \([^;]*/(?:tidemix\w*|kafka)/(?:[^;]*/)?(\w+)\.py", stack)
-            if frames:
-                functions["`{1}.{0}`".format(*frames[-1])] += count
-    total = parts.total()
-    most = (f"{function} {count / total:.0%}" for function, count in functions.most_common(LISTED))
-    return name, *(f"{parts[part] / total:.0%}" for part in PARTS), ", ".join(most)
+class Stopwatch(threading.local):
+    """Adds to `spent` the CPU seconds of each stage, less those of the stages inside it."""
+
+    def __init__(self, spent: Counter[str]) -> None:
+        self._spent, self._stage, self._since = spent, "", 0.0
+
+    def watch_loaded_modules(self) -> None:
+        for stage, places in STAGES.items():
+            for place in places:
+                module, path = place.split(":")
+                if owner := sys.modules.get(f"tidemix.{module}"):
+                    kind, _, name = path.rpartition(".")
+                    owner = getattr(owner, kind) if kind else owner
+                    setattr(owner, name, self._timed(stage, getattr(owner, name)))
+
+    def _timed(self, stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def timed(*arguments: Any, **options: Any) -> Any:
+            outer = self._enter(stage)
+            try:
+                return function(*arguments, **options)
+            finally:
+                self._enter(outer)
+
+        return timed
+
+    def _enter(self, stage: str) -> str:
+        left, now = self._stage, time.thread_time()
+        if left:
+            self._spent[left] += now - self._since
+        self._stage, self._since = stage, now
+        return left
 
 
-def _samples(job: Job) -> list[tuple[str, int]]:
-    with tempfile.TemporaryDirectory() as scratch:
-        output = Path(scratch, "samples")
-        spy = [Path(sys.executable).with_name("py-spy"), "record", "--rate=500", "--nonblocking"]
-        spy += ["--format=raw", "--full-filenames", f"--output={output}", "--"]
-        command = [sys.executable, "-m", "tidemix", *arguments(job, Path(scratch))]
-        # py-spy's exit status tells nothing: it often fails to reap the program that it ran.
-        subprocess.run([*spy, *command], capture_output=True)
-        rows = (line.rpartition(" ") for line in output.read_text().splitlines())
-        return [(stack, int(count)) for stack, _, count in rows]
+def row(name: str, records: int, seconds: float, spent: Mapping[str, float]) -> tuple[str, ...]:
+    # What no stage has is on the threads of the Kafka client, or of the file reader.
+    spent = Counter(spent) + Counter(fetch=seconds - sum(spent.values()))
+    shares = (f"{spent[stage] / seconds:.0%}" if spent[stage] else "" for stage in STAGES)
+    return name, f"{1e6 * seconds / records:.3g}", *shares

@@ -4,13 +4,16 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
+
+from benchmarks.speed.shares import Stopwatch
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Result(NamedTuple):
     seconds: float
     quality: float
     peak_megabytes: float
+    stages: Mapping[str, float]
+    """For tidemix, the seconds of each stage."""
 
 
 def trial(contestant: str, job: Job, goal: float = 0.0) -> Result:
@@ -56,6 +61,8 @@ def _measure(name: str, job: Job, goal: float) -> Result:
     contestant: Contestant = resolve_name(f"{__package__}.{name}")
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         next(contestant(job.warm_up, Path(first)))
+        stages: Counter[str] = Counter()
+        Stopwatch(stages).watch_loaded_modules()
         seconds, peak, judge, began = 0.0, 0.0, None, time.process_time()
         for model in contestant(job, Path(second)):
             seconds += time.process_time() - began
@@ -64,7 +71,7 @@ def _measure(name: str, job: Job, goal: float) -> Result:
             if (quality := judge(model())) <= goal:
                 break
             began = time.process_time()
-    return Result(seconds, quality, peak)
+    return Result(seconds, quality, peak, stages)
 
 
 def _peak_megabytes() -> float:
