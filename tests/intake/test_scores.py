@@ -150,6 +150,14 @@ def test_ever_new_model_names_do_not_widen_the_arrays_without_bound():
         assert max(len(run.models) for run, _ in runs) < 2 * limits.MODELS
 
 
+def test_models_that_take_turns_need_no_more_memory_than_their_scores():
+    scores = [{f"m{n % 100}": [0] * (n + 1) + [1] + [0] * (498 - n)} for n in range(400)]
+    runs, _ = decoder_for("scores").decode(batch_of([with_fields(scores=s) for s in scores]))
+    assert sum(run.scores.size for run, _ in runs) < 20 * 400 * 500
+    peaks = [np.nanmax(run.scores, axis=1).argmax(axis=1) for run, _ in runs]
+    assert np.concatenate(peaks).tolist() == list(range(1, 401))
+
+
 def test_plain_text_gives_the_numbers_that_python_reads():
     generator = np.random.default_rng(0)
     numbers = (generator.random(2000) ** 9).tolist()

@@ -9,6 +9,8 @@ import numpy as np
 from tidemix_protocol.batch import Cause, Floats, Integers, Refusal, quoted
 
 FIELDS_LISTED = 20
+# A grid that is large and mostly empty is halved, which trades longer runs for less memory.
+SMALL_GRID, SPARSEST_GRID = 1 << 16, 16
 
 
 class Refusals(dict[int, Refusal]):
@@ -71,6 +73,13 @@ def grids_by_classes(
     """
     if sizes.size and sizes.min() == (size := sizes.max()) > 0:
         yield Grid(rows, models, numbers.reshape(sizes.shape if size == 1 else (*sizes.shape, -1)))
+        return
+    room = len(rows) * np.count_nonzero(sizes.any(axis=0)) * sizes.max(initial=0)
+    if len(rows) > 1 and room > max(SMALL_GRID, SPARSEST_GRID * len(numbers)):
+        half = len(rows) // 2
+        cut = sizes[:half].sum()
+        yield from grids_by_classes(rows[:half], models, sizes[:half], numbers[:cut], refusals)
+        yield from grids_by_classes(rows[half:], models, sizes[half:], numbers[cut:], refusals)
         return
     if (lone := sizes == 1).any():
         places = sizes.cumsum()[lone.ravel()] - 1

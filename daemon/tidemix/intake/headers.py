@@ -8,6 +8,7 @@ import numpy as np
 
 from tidemix.intake import cells
 from tidemix.transport.files.raw import Header
+from tidemix_protocol import limits
 from tidemix_protocol.batch import quoted
 
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "created_at", "published_at", "published")
@@ -60,7 +61,7 @@ def models_among(header: Header, columns: dict[int, str]) -> list[Model]:
     """Columns such as `fm_0, fm_1, fm_2` that sum to 1 are one model. Each other is its own."""
     families: dict[str, dict[int, int]] = {}
     for column, name in columns.items():
-        if parts := _CLASS_COLUMN.fullmatch(name):
+        if len(name) <= limits.NAME_LENGTH and (parts := _CLASS_COLUMN.fullmatch(name)):
             families.setdefault(parts[1], {})[int(parts[2])] = column
     models, singles = [], dict(columns)
     for name, members in families.items():
