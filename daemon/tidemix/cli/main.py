@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs only when it is called."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -37,6 +38,8 @@ LEARN, READ, OPERATE = "Learn", "Read the results", "Operate"
 def main() -> None:
     # Each learner is one thread. BLAS would start a pool of its own that only burns CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch makes thousands of short-lived objects and no cycles, so looking for any is wasted.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="tidemix")
     except (TidemixError, OSError) as error:
