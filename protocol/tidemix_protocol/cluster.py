@@ -25,6 +25,8 @@ _DEFAULTS = {
     "bootstrap_timeout_ms": 4000,
     "reconnect_backoff_max_ms": 1000,
     "metrics_enabled": False,
+    # A larger response saves round trips, but no longer fits the processor's cache.
+    "fetch_max_bytes": 2 << 20,
     # The least that brokers allow by default: a dead worker's job moves on after this long.
     "session_timeout_ms": 6000,
     "heartbeat_interval_ms": 1000,
@@ -112,7 +114,8 @@ class Cluster:
             while True:
                 try:
                     return question(self.admin)
-                except errors.RetriableError:
+                # A partition without a leader shows as an unknown broker.
+                except (errors.RetriableError, errors.UnknownBrokerIdError):
                     if time.monotonic() > deadline:
                         raise
                     time.sleep(0.1)

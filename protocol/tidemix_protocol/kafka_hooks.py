@@ -10,6 +10,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.protocol import parser
 
 Unpack = Callable[[TopicPartition, int, Any], tuple[Any, int, int]]
 """(partition, offset, the broker's answer) to (an item for `poll`, next offset, leader epoch)."""
@@ -75,8 +76,20 @@ class _GulpingSocket:
         return getattr(self._socket, name)
 
 
+class _Frame(parser.KafkaBytes):  # type: ignore[misc]
+    """A response on its way in, with three copies fewer."""
+
+    def write(self, data: bytes) -> None:
+        memoryview(self)[self._idx : self._idx + len(data)] = data
+        self.seek(self._idx + len(data))
+
+    def read(self, nbytes: int | None = None) -> Any:
+        return memoryview(self)[self._idx :] if nbytes is None else super().read(nbytes)
+
+
 def fetch_whole(consumer: KafkaConsumer, unpack: Unpack) -> None:
     """Make `poll` give one item for each fetch of a partition, not one for each record."""
+    parser.KafkaBytes = _Frame
     parse = consumer._fetcher._parse_fetched_data
 
     def whole(records: Any, fetched: Any) -> Iterator[Any]:

@@ -3,12 +3,17 @@
 import random
 from contextlib import closing
 from threading import Timer
+from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaConsumer, TopicPartition
+from kafka.record import MemoryRecordsBuilder
 
 from tests.transport.kafka.site import until
 from tidemix.transport.kafka import reader, transport
+from tidemix.transport.kafka.unpacking import unpack
+from tidemix.transport.port import Source
+from tidemix_protocol.cluster import OutageError
 
 
 def write_a_tangled_log(site, seed):
@@ -69,6 +74,27 @@ def test_whole_fetches_give_what_the_stock_consumer_gives(site, stamps):
             r.value is None for r in stock if not start or r.offset >= expected[start][0]
         )
         assert sum(batch.tombstones for batch in worker.batches) == tombstones
+
+
+def test_a_flipped_bit_in_any_batch_is_noticed():
+    batches = []
+    for offset in range(5):
+        builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=1000)
+        builder.append(1, None, b"value %d" % offset)
+        builder.close()
+        batches.append(offset.to_bytes(8) + builder.buffer()[8:])
+
+    def values(data):
+        fetched = SimpleNamespace(records=data, aborted_transactions=None)
+        return unpack(Source("scores", "topic", 0), 0, fetched)[0].values
+
+    assert values(b"".join(batches)) == [b"value %d" % offset for offset in range(5)]
+    size = len(batches[0])
+    for at in (at for at in range(5 * size) if at % size >= 61):
+        data = bytearray(b"".join(batches))
+        data[at] ^= 1 << at % 8
+        with pytest.raises(OutageError, match="damaged"):
+            values(data)
 
 
 def test_reading_to_the_end_finishes_when_the_last_offset_is_a_marker(site):

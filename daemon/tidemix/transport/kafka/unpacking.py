@@ -21,6 +21,7 @@ Integers = NDArray[np.int64]
 
 _HEADER = 61
 _CHECKED_HEADER = 40  # the end of the header, which the checksum covers
+_CRC_RESET = 0x9BE09BAB
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
 # The rows of the table of batches.
 _START, _STOP, _ATTRIBUTES, _OFFSET, _TIME, _COUNT, _CRC = range(7)
@@ -37,13 +38,12 @@ def unpack(source: Source, position: int, fetched: Any) -> tuple[Batch, int]:
         _array(data), np.array(aborted, np.int64).reshape(-1, 2), batches
     )
     batches = batches[:, : max(count, 0)].copy()
-    checked = _cut(data, batches[_START] - _CHECKED_HEADER, batches[_STOP])
-    if count < 0 or list(map(crc32c, checked)) != batches[_CRC].tolist():
+    if count < 0 or not _intact(data, batches):
         raise damaged
 
     if (codecs := batches[_ATTRIBUTES] & _CODEC).any():
-        pairs = zip(codecs.tolist(), checked, strict=True)
-        bodies = [_DECOMPRESS[kind](body[_CHECKED_HEADER:]) for kind, body in pairs]
+        rows = zip(codecs.tolist(), *batches[[_START, _STOP]].tolist(), strict=True)
+        bodies = [_DECOMPRESS[kind](data[start:stop]) for kind, start, stop in rows]
         sizes = np.array([len(body) for body in bodies])
         data, batches[_STOP] = b"".join(bodies), sizes.cumsum()
         batches[_START] = batches[_STOP] - sizes
@@ -80,12 +80,30 @@ class _Keys(Sequence[bytes | None]):
         return None if stop < start else self._data[start:stop]
 
 
+def _intact(data: bytes, batches: Integers) -> bool:
+    """Check every batch's CRC in one call, however small the batches are.
+
+    Bytes followed by their CRC xor `_CRC_RESET` have a CRC of 0, as no bytes have. So does any run
+    of such pieces. Each batch is copied with four bytes before it, as room for that.
+    """
+    starts = batches[_START] - _CHECKED_HEADER - 4
+    sizes = batches[_STOP] - starts
+    run = _joined(data, starts, sizes, spare=4)
+    resets = (batches[_CRC] ^ _CRC_RESET).astype("<u4").view(np.uint8)
+    run[(sizes.cumsum()[:, None] + np.arange(4)).ravel()] = resets
+    return not crc32c(run[4:].data)
+
+
 def _cut(data: bytes, starts: Integers, stops: Integers) -> list[bytes]:
     """`data[start:stop]` for each pair, twice as fast as by slicing."""
     sizes = stops - starts
-    joined = np.empty(sizes.sum(), np.uint8)
+    return list(map(BytesIO(_joined(data, starts, sizes).data).read, sizes.tolist()))
+
+
+def _joined(data: bytes, starts: Integers, sizes: Integers, spare: int = 0) -> Bytes:
+    joined = np.empty(sizes.sum() + spare, np.uint8)
     _join(_array(data), starts, sizes, joined)
-    return list(map(BytesIO(joined.data).read, sizes.tolist()))
+    return joined
 
 
 def _array(data: bytes) -> Bytes:
