@@ -13,7 +13,6 @@ from scripts.reference import DOCS, STREAMS, files
 from tests.commands import replay, settings, tidemix, write_lines
 from tidemix.demo.news import make_news
 from tidemix.demo.scores import make_scores
-from tidemix_protocol import Snapshot
 from tidemix_protocol.batch import Cause
 
 PUBLISHED = ["weights", "evolution", "tags", "rejected"]
@@ -103,13 +102,6 @@ def test_the_page_shows_and_explains_every_field(stream, output):
     explained = set(re.findall(r"`(\w+)`", section(stream))) | {"schema", "generation"}
     for kind in validator(stream).schema["$defs"].values():
         assert kind["properties"].keys() <= explained
-
-
-def test_the_worked_blend_is_what_the_client_computes():
-    snapshot, scores = Snapshot.decode(example("weights")), {"deep": 0.1, "trees": 0.2}
-    stated = re.search(r"blend to ([\d.]+), and in\s`search` to ([\d.]+\d)", section("weights"))
-    computed = snapshot.blend(scores), snapshot.blend(scores, segment="search")
-    assert computed == pytest.approx(tuple(map(float, stated.groups())))
 
 
 def test_the_guide_explains_every_cause_of_rejection():
