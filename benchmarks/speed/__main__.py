@@ -10,7 +10,7 @@ from pathlib import Path
 
 import orjson
 
-from benchmarks.speed import races, shares
+from benchmarks.speed import commands, daemon, races, shares
 from benchmarks.speed.stage import Stage
 from benchmarks.speed.trial import trial
 
@@ -39,6 +39,10 @@ def main() -> None:
         chosen = [race for race in paths if re.search(options.paths, race.name, re.IGNORECASE)]
         if "races" in options.parts or "shares" in options.parts:
             _race(chosen, with_peers="races" in options.parts)
+        if "commands" in options.parts:
+            _print(commands.HEADINGS, commands.run(stage))
+        if "daemon" in options.parts:
+            _print(daemon.HEADINGS, daemon.run(stage))
 
 
 def _race(chosen: Iterable[races.Race], with_peers: bool) -> None:
@@ -48,7 +52,7 @@ def _race(chosen: Iterable[races.Race], with_peers: bool) -> None:
     for race in chosen:
         job = race.job()
         ours = trial("ours:run", job)
-        split.append(shares.row(race.name, job.records, ours.seconds, ours.stages))
+        split.append(shares.row(race.name, ours.records, ours.seconds, ours.stages))
         if with_peers:
             _print_rows(races.run(race, job, ours))
     _print(shares.HEADINGS, split)

@@ -90,6 +90,6 @@ def run(race: Race, job: Job, ours: Result) -> Iterator[tuple[str, ...]]:
 
 
 def _cells(job: Job, result: Result) -> tuple[str, str, str]:
-    rate = float(f"{job.records / result.seconds:.3g}")
+    rate = float(f"{result.records / result.seconds:.3g}")
     loss = f"{result.quality:.4f}" if job.kind == "scores" else f"{result.quality:,.0f}"
     return f"{rate:,.0f}", loss, f"{result.peak_megabytes:.0f}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from itertools import count, cycle, islice
+from itertools import count, cycle
 from pathlib import Path
 
 import orjson
@@ -18,6 +18,7 @@ from benchmarks.speed.trial import Job
 from scripts.broker import Broker
 
 PARTITIONS = 4
+HANDFUL = 200
 WARM_UP = {"scores": 20_000, "documents": 3000}
 HELD_OUT = {"scores": 5000, "documents": 1000}
 
@@ -30,7 +31,7 @@ class Stage(ExitStack):
         self._made: dict[tuple[object, ...], Job] = {}
 
     def size(self, usual: int) -> int:
-        return max(1000, round(usual * self._scale))
+        return max(10 * HANDFUL, round(usual * self._scale))
 
     @cached_property
     def broker(self) -> str:
@@ -92,12 +93,15 @@ class Stage(ExitStack):
         return self._write("documents", kept, documents[::every])
 
     def _write(self, kind: str, lines: list[bytes], held_out: Iterable[bytes]) -> Job:
-        first = lines[: min(WARM_UP[kind], len(lines) // 2)]
-        files = [self.folder / f"{name}.jsonl" for name in islice(self._names, 3)]
-        for path, content in zip(files, (lines, first, held_out), strict=True):
-            with path.open("wb") as file:
-                file.writelines(line + b"\n" for line in content)
-        return Job(kind, files[0], len(lines), files[2], Job(kind, files[1], len(first), files[2]))
+        def write(lines: Iterable[bytes]) -> Path:
+            with (path := self.folder / f"{next(self._names)}.jsonl").open("wb") as file:
+                file.writelines(line + b"\n" for line in lines)
+            return path
+
+        job, held = None, write(held_out)
+        for part in (lines[:HANDFUL], lines[: WARM_UP[kind]], lines):
+            job = Job(kind, write(part), len(part), held, first=job)
+        return job
 
 
 def create_topic(broker: str, name: str) -> None:
@@ -115,7 +119,7 @@ def produce(producer: Producer, topic: str, lines: Iterable[bytes]) -> None:
 
 
 def _with_files(job: Job, make: Callable[[Job], Path]) -> Job:
-    return replace(job, file=make(job), warm_up=replace(job.warm_up, file=make(job.warm_up)))
+    return replace(job, file=make(job), first=job.first and _with_files(job.first, make))
 
 
 def _sound(line: bytes) -> bool:

@@ -1,4 +1,8 @@
-"""How every contestant is timed: in a process of its own, on one core, after a warm-up."""
+"""How every contestant is timed: in a process of its own, on one core, start-up aside.
+
+It first learns some thousand records, which loads its code. Then it is timed on a handful, which
+is the cost of starting a run (connections, topics, tables), and that is taken off the full run.
+"""
 
 import os
 import re
@@ -24,15 +28,15 @@ class Job:
     file: Path
     records: int
     held_out: Path
-    warm_up: "Job | None" = None
-    """The first few records, in the same form."""
+    first: "Job | None" = None
+    """The first records, in the same form. Those have a handful of first ones in turn."""
     broker: str | None = None
     """If given, the records are read from the topic that is named like the file."""
     topics: int | None = None
     settings: tuple[str, ...] = ()
 
     def changed(self, **changes: Any) -> "Job":
-        return replace(self, warm_up=self.warm_up and self.warm_up.changed(**changes), **changes)
+        return replace(self, first=self.first and self.first.changed(**changes), **changes)
 
 
 Contestant = Callable[[Job, Path], Iterator[Callable[[], Any]]]
@@ -43,6 +47,7 @@ One that can improve with more passes yields after each few.
 
 
 class Result(NamedTuple):
+    records: int
     seconds: float
     quality: float
     peak_megabytes: float
@@ -59,19 +64,29 @@ def trial(contestant: str, job: Job, goal: float = 0.0) -> Result:
 def _measure(name: str, job: Job, goal: float) -> Result:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     contestant: Contestant = resolve_name(f"{__package__}.{name}")
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        next(contestant(job.warm_up, Path(first)))
-        stages: Counter[str] = Counter()
-        Stopwatch(stages).watch_loaded_modules()
-        seconds, peak, judge, began = 0.0, 0.0, None, time.process_time()
-        for model in contestant(job, Path(second)):
+    stages: Counter[str] = Counter()
+    _first_step(contestant, job.first)
+    Stopwatch(stages).watch_loaded_modules()
+    seconds = -_first_step(contestant, job.first.first)
+    for stage in stages:
+        stages[stage] *= -1
+    with tempfile.TemporaryDirectory() as folder:
+        peak, judge, began = 0.0, None, time.process_time()
+        for model in contestant(job, Path(folder)):
             seconds += time.process_time() - began
             peak = peak or _peak_megabytes()  # before the judge adds its own
             judge = judge or resolve_name(f"{__package__}.judges:{job.kind}")(job)
             if (quality := judge(model())) <= goal:
                 break
             began = time.process_time()
-    return Result(seconds, quality, peak, stages)
+    return Result(job.records - job.first.first.records, seconds, quality, peak, stages)
+
+
+def _first_step(contestant: Contestant, job: Job) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.process_time()
+        next(contestant(job, Path(folder)))
+        return time.process_time() - began
 
 
 def _peak_megabytes() -> float:
