@@ -1,7 +1,7 @@
 """The sizes past which input is refused. Each is well above real use."""
 
 RECORD_BYTES = 4 << 20
-NESTING = 256
+NESTING = 500
 COLUMNS = 10_000
 MODELS = 128
 CLASSES = 1000

@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.intake.outcomes import batch_of, decode_file, decoder_for, outcomes
+from tidemix.intake import json_scores
 from tidemix.transport.files import blocks
 from tidemix.transport.files.reader import read_file
 from tidemix_protocol.errors import TidemixError
@@ -84,7 +85,8 @@ def assert_sound(fates):
 @pytest.mark.parametrize("stream", ["scores", "documents"])
 @seeded
 @given(st.lists(objects | damaged(objects) | st.binary(), min_size=1, max_size=12))
-def test_a_message_fares_as_it_would_alone_whatever_came_before(stream, values):
+def test_a_message_fares_as_it_would_alone_whatever_came_before(stream, monkeypatch, values):
+    monkeypatch.setattr(json_scores, "PART_BYTES", 2000)
     alone = [outcomes(decoder_for(stream), batch_of([value]))[0] for value in values]
     assert_sound(alone)
     used = decoder_for(stream)

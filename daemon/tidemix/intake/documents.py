@@ -1,6 +1,7 @@
 """Raw documents of any form, turned into checked `Document`s."""
 
 from collections.abc import Sequence
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -40,17 +41,19 @@ class DocumentDecoder:
         columns = self._columns(batch, refusals)
         moments = times.or_else(columns.times, batch.timestamps, count).tolist()
         texts = ["\n".join(filter(None, parts)) for parts in zip(*columns.texts, strict=True)]
-        documents, rows = [], []
-        for row, (text, ts, id_, url, tokens) in enumerate(
-            zip(texts, moments, columns.ids, columns.urls, columns.tokens, strict=True)
-        ):
-            document = Document(text, None if ts == NO_TIME else ts, _name(id_), _name(url), tokens)
-            if reason := _past_limit(document):
-                refusals.add(row, "limit", reason)
-            if row not in refusals:
-                documents.append(document)
-                rows.append(row)
-        return documents, np.array(rows, np.int64), refusals.in_order()
+        ids, urls = _names(columns.ids), _names(columns.urls)
+        moments = [None if ts == NO_TIME else ts for ts in moments]
+        documents = list(map(Document, texts, moments, ids, urls, columns.tokens))
+        longest = max(map(len, filter(None, chain(texts, ids, urls))), default=0)
+        # Without tokens, no limit is passed by a string shorter than a link may be.
+        if longest > limits.LINK_LENGTH or any(columns.tokens):
+            for row, document in enumerate(documents):
+                if reason := _past_limit(document):
+                    refusals.add(row, "limit", reason)
+        rows = np.delete(np.arange(count), list(refusals))
+        if refusals:
+            documents = [documents[row] for row in rows.tolist()]
+        return documents, rows, refusals.in_order()
 
     def _columns(self, batch: Batch, refusals: Refusals) -> DocumentColumns:
         if isinstance(batch.values, Table):
@@ -96,8 +99,8 @@ def _text(value: bytes, row: int, refusals: Refusals) -> str:
         return ""
 
 
-def _name(value: object) -> str | None:
-    return None if value is None or value == "" else str(value)
+def _names(values: list[object]) -> list[str | None]:
+    return [None if value is None else str(value) or None for value in values]
 
 
 def _past_limit(document: Document) -> str | None:

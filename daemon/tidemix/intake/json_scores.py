@@ -6,7 +6,7 @@ expects the names that it has lately seen. A record with another name is parsed 
 
 import math
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import chain, starmap
@@ -30,12 +30,14 @@ from tidemix.intake.columns import (
 from tidemix.intake.objects import Field, Objects, collect, field_names
 from tidemix.intake.settings import ScoreFields
 from tidemix_protocol import limits, records
-from tidemix_protocol.batch import Integers, number_segments
+from tidemix_protocol.batch import Cause, Integers, number_segments
 
 # More unexpected names to a grid make it wider and emptier; fewer make more grids.
 NEW_NAMES_TO_A_GRID = 32
 # Changing the expected names costs about as much as parsing this many records twice.
 SURPRISES_BEFORE_A_CHANGE = 64
+# A batch is parsed in parts whose objects fit the CPU's cache. Smaller parts cost more calls.
+PART_BYTES = 1 << 17
 
 
 class JsonScores:
@@ -48,63 +50,63 @@ class JsonScores:
         self._models: tuple[str, ...] = ()
 
     def read(self, values: Sequence[bytes], refusals: Refusals) -> ScoreColumns:
-        fields, objects = self._fields, self._expected
-        parsed, errors = objects.parse(values)
-        if errors and objects is not self._general:
-            rows = list(errors)
-            again, faults = self._general.parse([values[row] for row in rows])
-            for row, record in zip(rows, again, strict=True):
-                parsed[row] = record
-            errors = {rows[index]: fault for index, fault in faults.items()}
-        for row, error in errors.items():
-            if row not in refusals:
-                refusals.add(row, *self._general.explain(values[row], error))
-
-        labels = floats(objects.column(parsed, fields.label))
-        for row in np.flatnonzero(np.isnan(labels)).tolist():
-            if row not in refusals:
-                found = field_names(values[row])
-                refusals.add(row, "label", not_found([fields.label], found, "scores.label=NAME"))
-        if fields.models:
-            cells = zip(*(objects.column(parsed, name) for name in fields.models), strict=True)
-            grids = _lay_out(0, fields.models, list(cells), refusals)
-        else:
-            grids = self._grids(values, objects.column(parsed, fields.scores), refusals)
-        weights = floats(objects.column(parsed, fields.weight))
+        fields, grids = self._fields, []
+        names = fields.label, fields.weight, fields.ts, fields.segment
+        columns: dict[str, list[Any]] = {name: [] for name in names}
+        unscored: list[int] = []
+        step = 1 + PART_BYTES // (1 + len(values[len(values) // 2]))
+        for start in range(0, len(values), step):
+            parsed = self._parse(values[start : start + step], start, refusals)
+            for name, column in columns.items():
+                column += self._general.column(parsed, name)
+            grids += self._grids(parsed, start, unscored, refusals)
+            del parsed  # so that the next part takes its memory
+        labels, weights = floats(columns[fields.label]), floats(columns[fields.weight])
+        unlabelled = np.flatnonzero(np.isnan(labels)).tolist()
+        _refuse_missing(values, unlabelled, "label", fields.label, "scores.label=NAME", refusals)
+        setting = "scores.scores=OBJECT or scores.models=NAME,NAME"
+        _refuse_missing(values, unscored, "field", fields.scores, setting, refusals)
         return ScoreColumns(
-            grids,
+            _joined(grids),
             labels,
             np.where(np.isnan(weights), 1.0, weights),
-            times.from_values(objects.column(parsed, fields.ts), self._zone, refusals),
-            number_segments(objects.column(parsed, fields.segment)),
+            times.from_values(columns[fields.ts], self._zone, refusals),
+            number_segments(columns[fields.segment]),
         )
 
-    def _grids(self, values: Sequence[bytes], scores: list[Any], refusals: Refusals) -> list[Grid]:
-        models = self._models
-        by_row, others = collect(
-            map(astuple, scores), len(scores), TypeError, (math.nan,) * len(models)
-        )
-        surprises = {row: scores[row] for row in others if scores[row]}
-        for row in others:
-            if scores[row] is None and row not in refusals:
-                setting = "scores.scores=OBJECT or scores.models=NAME,NAME"
-                reason = not_found([self._fields.scores], field_names(values[row]), setting)
-                refusals.add(row, "field", reason)
+    def _parse(self, values: Sequence[bytes], start: int, refusals: Refusals) -> list[Any]:
+        parsed, errors = self._expected.parse(values)
+        if rows := list(errors):
+            again, errors = self._general.parse([values[row] for row in rows])
+            for row, record in zip(rows, again, strict=True):
+                parsed[row] = record
+            for index, error in errors.items():
+                refusals.add(
+                    start + rows[index], *self._general.explain(values[rows[index]], error)
+                )
+        return parsed
+
+    def _grids(
+        self, parsed: list[Any], start: int, unscored: list[int], refusals: Refusals
+    ) -> list[Grid]:
+        fields, models = self._fields, self._models
+        if fields.models:
+            columns = (self._general.column(parsed, name) for name in fields.models)
+            return _lay_out(start, fields.models, list(zip(*columns, strict=True)), refusals)
+        scores, absent = self._general.column(parsed, fields.scores), (math.nan,) * len(models)
+        by_row, others = collect(map(astuple, scores), len(scores), TypeError, absent)
+        unscored += (start + row for row in others if scores[row] is None)
+        if not (surprises := {row: scores[row] for row in others if scores[row]}):
+            return _lay_out(start, models, by_row, refusals)
         grids = []
-        for start, stop, names in _stretches(models, surprises, len(scores)):
-            blank = (math.nan,) * len(names)
-            cells = by_row[start:stop]
-            if surprises:
-                rest = blank[len(models) :]
-                cells = [
-                    tuple(map(surprises[row].get, names, blank))
-                    if row in surprises
-                    else held + rest
-                    for row, held in enumerate(cells, start)
-                ]
-            grids += _lay_out(start, names, cells, refusals)
+        for first, stop, names in _stretches(models, surprises, len(scores)):
+            absent = (math.nan,) * len(names)
+            cells = [cells + absent[len(models) :] for cells in by_row[first:stop]]
+            for row in filter(surprises.__contains__, range(first, stop)):
+                cells[row - first] = tuple(map(surprises[row].get, names, absent))
+            grids += _lay_out(start + first, names, cells, refusals)
         self._surprises += len(surprises)
-        if surprises and self._surprises >= SURPRISES_BEFORE_A_CHANGE:
+        if self._surprises >= SURPRISES_BEFORE_A_CHANGE:
             self._expect(list(surprises.values()), len(scores))
         return grids
 
@@ -139,6 +141,33 @@ class JsonScores:
                 fields.segment: Field(records.Segment),
             }
         )
+
+
+def _refuse_missing(
+    values: Sequence[bytes],
+    rows: list[int],
+    cause: Cause,
+    name: str,
+    setting: str,
+    refusals: Refusals,
+) -> None:
+    for row in rows:
+        if row not in refusals:
+            refusals.add(row, cause, not_found([name], field_names(values[row]), setting))
+
+
+def _joined(grids: list[Grid]) -> list[Grid]:
+    alike = defaultdict(list)
+    for grid in grids:
+        alike[grid.models, grid.scores.shape[1:]].append(grid)
+    return [
+        Grid(
+            np.concatenate([g.rows for g in group]),
+            models,
+            np.concatenate([g.scores for g in group]),
+        )
+        for (models, _), group in alike.items()
+    ]
 
 
 def _stretches(
