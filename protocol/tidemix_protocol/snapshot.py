@@ -54,7 +54,9 @@ class Snapshot(Message, kw_only=True):
         return None if self.published_at is None else time.time() - self.published_at / 1000
 
     @overload
-    def blend(self, scores: Mapping[str, float | None], segment: str | None = None) -> float: ...
+    def blend(  # type: ignore[overload-overlap]
+        self, scores: Mapping[str, float | None], segment: str | None = None
+    ) -> float: ...
 
     @overload
     def blend(

@@ -10,8 +10,8 @@ import numpy as np
 
 from tidemix.blend.compiled import Floats, Integers, indexes, inner
 
-# Records to a step. More is quicker; fewer follows a fast drift more closely.
-BLOCK = 16
+# The most records to a step. The product of their chances must not underflow.
+BLOCK = 32
 
 FLOOR = 1e-6
 """The least probability that a true label is taken to have had, so that every loss is finite."""

@@ -27,18 +27,22 @@ from tidemix.blend.ledger import (
 )
 from tidemix.blend.simplex import Problem, minimize
 
-HALF_LIVES = np.array([np.inf, 65536.0, 8192.0, 1024.0, 128.0])
+HALF_LIVES = np.array([np.inf, 32768.0, 4096.0, 768.0, 160.0])
 LEARNERS = len(HALF_LIVES)
 
-RECORDS, MASS, SQUARES, LIKELIHOODS = indexes(4)
-"""Totals: Σ 1, Σ u and Σ u² of the importance weights u, then each learner's log-likelihood."""
+RECORDS, MASS, SQUARES, AHEAD = indexes(4)
+"""Totals: Σ 1, Σ u and Σ u² of the importance weights u, then each learner's gain on the first."""
 
 # In records' worth of curvature. More is steadier on few records, and slower to reach a corner.
-PRIOR = 4.0
+PRIOR = 6.0
+# The faster learners, which have fewer records to go by, are held back harder.
+_FAST_PRIOR = 12.0
 # The lead, in nats, at which a faster learner is given as much say as the slowest...
-_EVEN_LEAD = 7.0
+_EVEN_LEAD = 6.5
 # ...and at which it takes over. By chance alone a lead reaches x about once in eˣ tries.
 _BREAK_LEAD = 14.0
+# The most that one block adds to a lead, so that no lucky record takes over. Less reacts later.
+_LUCK = 4.0
 # A learner with less say than this gets none, which keeps the zeros exact.
 LEAST_SAY = 0.1
 # Where the main models are absent, the loss jumps as a stand-in's weight leaves 0. The quadratic is
@@ -62,7 +66,7 @@ class Learners(NamedTuple):
 
 
 def new_learners(models: int) -> Learners:
-    ledger = new_ledger(1, LEARNED + LEARNERS, LIKELIHOODS + LEARNERS, (1 + models, models))
+    ledger = new_ledger(1, LEARNED + LEARNERS, AHEAD + LEARNERS, (1 + models, models))
     weights = np.zeros((LEARNERS, models))
     return Learners(ledger, new_gauges(LEARNERS), weights, np.zeros(LEARNERS), np.zeros(models))
 
@@ -97,9 +101,12 @@ def observe(
         totals[RECORDS] += weights[i] > 0.0
         totals[MASS] += weights[i]
         totals[SQUARES] += weights[i] * weights[i]
+    slowest, most = 0.0, _LUCK * unit(learners.ledger.totals[ONLY, LEARNED])
     for j in range(LEARNERS):
         blend_block(block.chances, learners.weights[j], blended, mass)
-        totals[LIKELIHOODS + j] += log_likelihood(blended, weights, common)
+        likelihood = log_likelihood(blended, weights, common)
+        slowest = slowest if j else likelihood
+        totals[AHEAD + j] += min(likelihood - slowest, most)
     blend_block(block.chances, mixed, live, mass)
     least = 0.0
     for i in range(len(weights)):
@@ -154,8 +161,8 @@ def learn_pending(learners: Learners) -> bool:
     for j in range(LEARNERS):
         combine(ledger, ONLY, LEARNED + j, np.exp2(-records / HALF_LIVES[j]), PENDING, 1.0)
         learners.unsolved[j] += records
-        ahead = pending[LIKELIHOODS + j] - pending[LIKELIHOODS]
-        push(leads, j, ahead / max(unit(pending), unit(ledger.totals[ONLY, LEARNED])), math.inf)
+        worth = max(unit(pending), unit(ledger.totals[ONLY, LEARNED]))
+        push(leads, j, pending[AHEAD + j] / worth, math.inf)
         if leads[j, VALUE] > leads[best, VALUE]:
             best = j
     clear(ledger, ONLY, PENDING)
@@ -169,6 +176,14 @@ def learn_pending(learners: Learners) -> bool:
 
 
 @inner
+def top_lead(learners: Learners) -> float:
+    top = 0.0
+    for j in range(LEARNERS):
+        top = max(top, learners.leads[j, VALUE])
+    return top
+
+
+@inner
 def solve(learners: Learners, allowed: Floats, problem: Problem, everything: bool) -> None:
     """Find the weights of the learners that are stale, and mix them."""
     ledger, leads, weights, unsolved, mixed = learners
@@ -177,7 +192,7 @@ def solve(learners: Learners, allowed: Floats, problem: Problem, everything: boo
         totals, moments = ledger.totals[ONLY, LEARNED + j], ledger.moments[ONLY, LEARNED + j]
         if everything or unsolved[j] >= min(_STALE * max(models / 8, 1) * totals[RECORDS], 1024):
             unsolved[j] = 0.0
-            prior = PRIOR * unit(totals)
+            prior = (_FAST_PRIOR if j else PRIOR) * unit(totals)
             for m in range(models):
                 for other in range(models):
                     problem.curvature[m, other] = curvature(moments, m, other)
@@ -185,9 +200,7 @@ def solve(learners: Learners, allowed: Floats, problem: Problem, everything: boo
                 # The slowest learner starts from the uniform blend, the others from the slowest.
                 problem.pull[m] = moments[0, m] + (prior * weights[0, m] if j else 0.0)
             minimize(problem, allowed, weights[j])
-    top = _EVEN_LEAD
-    for j in range(LEARNERS):
-        top = max(top, leads[j, VALUE])
+    top = max(_EVEN_LEAD, top_lead(learners))
     for m in range(models):
         mixed[m] = 0.0
     total = 0.0

@@ -81,9 +81,18 @@ def _tolerance(usual: Floats) -> float:
 @inner
 def _highest(alarms: Floats) -> float:
     highest = 0.0
-    for i in range(_INVERTED, len(alarms)):
+    for i in range(len(alarms)):
         highest = max(highest, alarms[i, VALUE])
     return highest
+
+
+@inner
+def _commonest(totals: Floats, classes: int) -> int:
+    commonest = 0
+    for label in range(classes):
+        if totals[_COUNTS + label] > totals[_COUNTS + commonest]:
+            commonest = label
+    return commonest
 
 
 @inner
@@ -109,7 +118,7 @@ def observe(guard: Guard, block: Block, size: int, votes: Floats) -> None:
         for i in range(len(votes)):
             votes[i] = missed if block.labels[i] == label else -_RELIEF
         _raise(alarms, _STUCK + label, votes, size, ceiling)
-    totals[_ALARM] += size * _highest(alarms)
+    totals[_ALARM] += size * _highest(alarms[_INVERTED:])
 
 
 @inner
@@ -190,14 +199,15 @@ def judge(guard: Guard) -> int:
     ledger, alarms = guard
     pending, usual = ledger.totals[ONLY, PENDING], ledger.totals[ONLY, LEARNED]
     classes, tolerance, held = len(alarms) - _STUCK, _tolerance(usual), is_held(guard)
-    level, commonest = _highest(alarms) / tolerance, 0
-    for label in range(classes):
-        if pending[_COUNTS + label] > pending[_COUNTS + commonest]:
-            commonest = label
+    level, commonest = _highest(alarms[_INVERTED:]) / tolerance, _commonest(pending, classes)
+    stuck = alarms[_STUCK + commonest, VALUE] / tolerance
+    if held and stuck < _DOUBT_LEVEL <= _highest(alarms[_STUCK:]) / tolerance:
+        # Stuck on another label now, as when a backlog of clicks arrives: that is no sign of life.
+        clear(ledger, ONLY, PENDING)
     rarer = pending[RECORDS] - pending[_COUNTS + commonest]
     real, sure = usual[RECORDS] < _WARM_UP, False
     if level >= _DOUBT_LEVEL:
-        stuck, objection = alarms[_STUCK + commonest, VALUE] / tolerance, _objection(guard)
+        objection = _objection(guard)
         # A run of one label is real if the models saw it coming, as in a file sorted by label.
         surprise = 1.0 - usual[_COUNTS + classes + commonest] / max(usual[MASS], 1e-300)
         foreseen = pending[MASS] - pending[_FORESEEN] < pending[MASS] * surprise / 3

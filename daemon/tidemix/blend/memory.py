@@ -18,8 +18,8 @@ from tidemix.blend.segments import Segments, new_segments
 Arrays = dict[str, NDArray[Any]]
 """A memory's arrays by their paths, such as "learners.ledger.totals"."""
 
-CLOCK, FILLED, UNSETTLED, SPENT = indexes(4)
-"""Counters: records learned, records in the block, and two that time early snapshots."""
+CLOCK, FILLED, UNSETTLED, SPENT, QUIET = indexes(5)
+"""Counters: records learned, records in the block, and three that time early snapshots."""
 
 
 class Names(NamedTuple):
@@ -37,6 +37,8 @@ class Memory(NamedTuple):
     guard: Guard
     measures: Ledger
     counters: Floats
+    blames: Floats
+    """Gauges of the global weights' lead over those of the segments that lean on each model."""
     model_roster: Floats
     segment_roster: Floats
     allowed: Floats
@@ -59,6 +61,7 @@ _MODEL_AXES = {
     "segments.weights": [1],
     "guard.ledger.moments": [3],
     "measures.moments": [3],
+    "blames": [0],
     "model_roster": [0],
     "allowed": [0],
     "announced": [0],
@@ -66,7 +69,7 @@ _MODEL_AXES = {
 }
 _BY_SEGMENT = ("segment", "served")
 _LEDGERS = ("learners.ledger", "segments.ledger", "guard.ledger", "measures")
-_GAUGES = ("learners.leads", "segments.leads", "guard.alarms", "counters")
+_GAUGES = ("learners.leads", "segments.leads", "guard.alarms", "counters", "blames")
 _ROSTERS = ("model_roster", "segment_roster")
 
 
@@ -78,7 +81,8 @@ def new_memory(names: Names) -> Memory:
         new_segments(segments, models),
         new_guard(models, names.classes),
         new_measures(models, names.classes),
-        counters=new_gauges(4),
+        counters=new_gauges(5),
+        blames=new_gauges(models),
         model_roster=np.zeros((models, 3)),
         segment_roster=np.zeros((segments, 3)),
         allowed=np.zeros(models),

@@ -13,7 +13,17 @@ import numpy as np
 from tidemix.blend import ftrl
 from tidemix.blend.block import FIRST_MODEL, UNIFORM, Block, find_gains
 from tidemix.blend.compiled import Floats, indexes, inner
-from tidemix.blend.ftrl import LEAST_SAY, MASS, PRIOR, RECORDS, SQUARES, Learners, Scratch, unit
+from tidemix.blend.ftrl import (
+    AHEAD,
+    LEAST_SAY,
+    MASS,
+    PRIOR,
+    RECORDS,
+    SQUARES,
+    Learners,
+    Scratch,
+    unit,
+)
 from tidemix.blend.ledger import (
     LEARNED,
     ONLY,
@@ -29,7 +39,6 @@ from tidemix.blend.ledger import (
 )
 from tidemix.blend.simplex import Problem, minimize
 
-_AHEAD = SQUARES + 1
 _GAIN, _VARIANCE, _PLAYED = indexes(3)
 (_LEAD,) = indexes(1)
 
@@ -42,6 +51,10 @@ _MOST_LEAD = 15.0
 _CHALLENGE = 0.25
 # ...this many nats.
 _BREAK_LEAD = 14.0
+# That calls for an early snapshot if it had learned this many records.
+_SETTLED = 2000.0
+# The nats that segments lose to the global weights before the model that they lean on is blamed.
+_BLAME = 11.0
 
 
 class Segments(NamedTuple):
@@ -56,15 +69,18 @@ class Segments(NamedTuple):
 
 
 def new_segments(segments: int, models: int) -> Segments:
-    ledger = new_ledger(segments, 2, _AHEAD + 1, (3, models))
+    ledger = new_ledger(segments, 2, AHEAD + 1, (3, models))
     leads = new_gauges(segments, 1 + models)
     return Segments(ledger, leads, np.zeros((segments, models)), np.zeros(segments))
 
 
 @inner
 def observe(segments: Segments, block: Block, allowed: Floats, scratch: Scratch) -> None:
-    """Add a block to its segments' pending rows. `scratch.live` becomes their blend."""
-    blended, mass, bends, gains, _, _, live = scratch
+    """Add a block to its segments' pending rows.
+
+    `scratch.live` becomes their blend, and `scratch.centre` each model's part of their blame.
+    """
+    blended, mass, bends, gains, _, blame, live = scratch
     ledger, chances, models = segments.ledger, block.chances, len(allowed)
     for i in range(len(live)):
         if block.segments[i] >= 0:
@@ -75,6 +91,8 @@ def observe(segments: Segments, block: Block, allowed: Floats, scratch: Scratch)
                 present += weights[m] if chances[FIRST_MODEL + m, i] > 0.0 else 0.0
             blended[i], mass[i] = total / present if present else chances[UNIFORM, i], present
     find_gains(chances, allowed, blended, mass, gains, bends)
+    for m in range(models):
+        blame[m] = 0.0
     for i in range(len(live)):
         segment, weight = block.segments[i], block.weights[i]
         if segment >= 0:
@@ -82,12 +100,14 @@ def observe(segments: Segments, block: Block, allowed: Floats, scratch: Scratch)
             totals[RECORDS] += 1.0
             totals[MASS] += weight
             totals[SQUARES] += weight * weight
-            totals[_AHEAD] += weight * math.log(blended[i] / live[i])
+            ahead, say = weight * math.log(blended[i] / live[i]), segments.says[segment]
+            totals[AHEAD] += ahead
             for m in range(models):
                 gain = gains[m, i]
                 moments[_GAIN, m] += weight * gain
                 moments[_VARIANCE, m] += weight * bends[i] * gain * gain
-            live[i] += segments.says[segment] * (blended[i] - live[i])
+                blame[m] -= say * segments.weights[segment, m] * ahead
+            live[i] += say * (blended[i] - live[i])
 
 
 @inner
@@ -100,20 +120,32 @@ def is_due(segments: Segments, segment: int) -> bool:
 
 
 @inner
-def restart(segments: Segments, segment: int) -> None:
-    """Forget what a segment has learned, so that it follows the global weights again."""
-    clear(segments.ledger, segment, PENDING)
-    clear(segments.ledger, segment, LEARNED)
-    for i in range(segments.leads.shape[1]):
-        put(segments.leads[segment], i, 0.0)
+def drop_blamed(segments: Segments, blames: Floats) -> bool:
+    """Start afresh the segments that lean on a model that has broken. Returns whether one has.
+
+    They pool their evidence, so that small ones need not each find out. A break of the global
+    weights is none: a new mix of segments causes one too.
+    """
+    found = False
+    for m in range(len(blames)):
+        if blames[m, VALUE] > _BLAME:
+            found = True
+            put(blames, m, 0.0)
+            for segment in range(len(segments.says)):
+                if segments.weights[segment, m] > LEAST_SAY:
+                    clear(segments.ledger, segment, PENDING)
+                    clear(segments.ledger, segment, LEARNED)
+                    put(segments.leads[segment], _LEAD, 0.0)
+    return found
 
 
 @inner
-def learn_pending(segments: Segments, segment: int, allowed: Floats) -> None:
+def learn_pending(segments: Segments, segment: int, allowed: Floats) -> bool:
+    """Take a segment's step. Returns whether that upset weights that had long been served."""
     ledger, leads = segments.ledger, segments.leads[segment]
     totals, moments = ledger.totals[segment, PENDING], ledger.moments[segment, PENDING]
     worth = max(unit(totals), unit(ledger.totals[segment, LEARNED]))
-    push(leads, _LEAD, totals[_AHEAD] / worth, _MOST_LEAD)
+    push(leads, _LEAD, totals[AHEAD] / worth, _MOST_LEAD)
     keep = np.exp2(-totals[RECORDS] / _HALF_LIFE)
     for m in range(len(allowed)):
         moments[_PLAYED, m] = totals[MASS] * segments.weights[segment, m]
@@ -121,11 +153,13 @@ def learn_pending(segments: Segments, segment: int, allowed: Floats) -> None:
         push(leads, 1 + m, allowed[m] * won / worth, math.inf)
         if leads[1 + m, VALUE] > _BREAK_LEAD:
             keep = 0.0
+    settled = segments.says[segment] == 1.0 and ledger.totals[segment, LEARNED, RECORDS] > _SETTLED
     combine(ledger, segment, LEARNED, keep, PENDING, 1.0)
     clear(ledger, segment, PENDING)
     if keep == 0.0:
         for m in range(len(allowed)):
             put(leads, 1 + m, 0.0)
+    return bool(settled and keep == 0.0)
 
 
 @inner

@@ -8,8 +8,8 @@ import numpy as np
 from tidemix.blend import ftrl, guard, measures, roster, segments
 from tidemix.blend.block import BLOCK, FIRST_MODEL, FLOOR, SERVED, UNIFORM, Block
 from tidemix.blend.compiled import Floats, Integers, entry, inlined, inner
-from tidemix.blend.ledger import ONLY, PENDING, VALUE, clear, push, put
-from tidemix.blend.memory import CLOCK, FILLED, SPENT, UNSETTLED, Memory
+from tidemix.blend.ledger import LEARNED, ONLY, PENDING, VALUE, clear, push, put
+from tidemix.blend.memory import CLOCK, FILLED, QUIET, SPENT, UNSETTLED, Memory
 from tidemix.blend.simplex import Problem, new_problem
 
 SUDDEN, STRANGER, SWEEP = 1, 2, 4
@@ -20,12 +20,17 @@ NONE, UNKNOWN = -1, -2
 
 SWEEP_RECORDS = 16384
 
+# While a faster learner leads by this many nats, blocks are this short: slower, but more alert.
+_CALM_LEAD = 5.0
+_SHORT_BLOCK = 12
 # For this many records after a break, each move of the weights by this much (L1) is sudden.
 _UNSETTLED_RECORDS = 600.0
-_SUDDEN_MOVE = 0.25
+_SUDDEN_MOVE = 0.15
 # A stream that drifts all the time gets a few early snapshots, then one in so many records.
 _SUDDEN_BURST = 4
 _SUDDEN_RECORDS = 2000.0
+# The n-th of them is followed by n² times this many quiet records, so that the last finds the end.
+_SUDDEN_SPACING = 24.0
 # Importance weights are read within this range, so that their squares stay finite. Less is none.
 LEAST_WEIGHT, _MOST_WEIGHT = 1e-30, 1e30
 
@@ -79,8 +84,9 @@ def run(
     counters, row, why = memory.counters, start, 0
     while why == 0:
         clock, size = counters[CLOCK, VALUE], int(counters[FILLED, VALUE])
-        # The first records teach the most, so the first blocks are short.
-        full = min(BLOCK, 1 + int(clock) // 7)
+        # The first records teach the most, as do those around a break, so their blocks are short.
+        calm = counters[UNSETTLED, VALUE] == 0.0 and ftrl.top_lead(memory.learners) < _CALM_LEAD
+        full = min(BLOCK if calm else _SHORT_BLOCK, 1 + int(clock) // 7)
         while row < stop and size < full:
             if _is_strange(rows, row):
                 why = STRANGER
@@ -172,7 +178,10 @@ def _observe(memory: Memory, bench: Bench, size: int, guarded: bool) -> None:
         guard.observe(memory.guard, block, size, bench.scratch.scaled)
     ftrl.observe(learners, block, common, memory.allowed, bench.scratch)
     if segmented:
+        worth = ftrl.unit(learners.ledger.totals[ONLY, LEARNED])
         segments.observe(memory.segments, block, memory.allowed, bench.scratch)
+        for m in range(len(memory.blames)):
+            push(memory.blames, m, bench.scratch.centre[m] / worth, math.inf)
     for i in range(size if len(bench.trace) else 0):
         bench.trace[(int(before) + i) % len(bench.trace)] = live[i]
 
@@ -181,52 +190,53 @@ def _observe(memory: Memory, bench: Bench, size: int, guarded: bool) -> None:
 def _step(memory: Memory, bench: Bench, size: int, guarded: bool, settle: bool) -> bool:
     """Learn what is pending if the guard trusts it. Returns whether to publish at once."""
     learners, parts, allowed = memory.learners, memory.segments, memory.allowed
-    was_held = guard.is_held(memory.guard)
+    counters, was_held = memory.counters, guard.is_held(memory.guard)
     verdict = guard.judge(memory.guard) if guarded else guard.TRUST
-    flipped = was_held != guard.is_held(memory.guard)
-    trusted = verdict == guard.TRUST
+    flipped, trusted = was_held != guard.is_held(memory.guard), verdict == guard.TRUST
     broke = trusted and ftrl.learn_pending(learners)
+    if broke:
+        put(counters, UNSETTLED, _UNSETTLED_RECORDS)
     if verdict == guard.HOLD:
         clear(learners.ledger, ONLY, PENDING)
-    changed = roster.allow(
-        memory.model_roster, bench.shadow, memory.counters[CLOCK, VALUE], allowed
-    )
-    everything = settle or broke or changed
+        for m in range(len(allowed)):
+            put(memory.blames, m, 0.0)
+    upset = trusted and segments.drop_blamed(parts, memory.blames)
+    changed = roster.allow(memory.model_roster, bench.shadow, counters[CLOCK, VALUE], allowed)
+    everything = settle or changed or upset
     if trusted or everything:
-        ftrl.solve(learners, allowed, bench.problem, everything)
+        ftrl.solve(learners, allowed, bench.problem, everything or broke)
     visit_all = everything or flipped
     for i in range(len(parts.says) if visit_all else size):
         segment = i if visit_all else memory.block.segments[i]
         if segment == NONE:
             continue
         due = trusted and (settle or segments.is_due(parts, segment))
-        if broke:
-            segments.restart(parts, segment)
-        elif due:
-            segments.learn_pending(parts, segment, allowed)
+        if due:
+            upset |= segments.learn_pending(parts, segment, allowed)
         elif verdict == guard.HOLD:
             clear(parts.ledger, segment, PENDING)
         if due or everything:
             segments.solve(parts, segment, learners, allowed, bench.problem)
-    return _has_moved(memory, size, broke) or flipped
+    return _has_moved(memory, size, upset) or flipped
 
 
 @inner
-def _has_moved(memory: Memory, size: int, broke: bool) -> bool:
-    """Whether a break has moved the weights far from those that scorers have."""
+def _has_moved(memory: Memory, size: int, upset: bool) -> bool:
+    """Whether a break has upset a segment, or moved the global weights far from those served."""
     counters, mixed, announced = memory.counters, memory.learners.mixed, memory.announced
     push(counters, SPENT, -size / _SUDDEN_RECORDS, math.inf)
     push(counters, UNSETTLED, -1.0 * size, math.inf)
-    if broke:
-        put(counters, UNSETTLED, _UNSETTLED_RECORDS)
-    if counters[UNSETTLED, VALUE] == 0.0 or counters[SPENT, VALUE] > _SUDDEN_BURST - 1:
+    push(counters, QUIET, -1.0 * size, math.inf)
+    spent = counters[SPENT, VALUE] + 1.0
+    if not (upset or counters[UNSETTLED, VALUE]) or spent > _SUDDEN_BURST:
         return False
     distance = 0.0
     for m in range(len(mixed)):
         distance += abs(mixed[m] - announced[m])
-    if distance < _SUDDEN_MOVE:
+    if not upset and (distance < _SUDDEN_MOVE or counters[QUIET, VALUE] > 0.0):
         return False
-    put(counters, SPENT, counters[SPENT, VALUE] + 1.0)
+    put(counters, SPENT, spent)
+    put(counters, QUIET, _SUDDEN_SPACING * spent * spent)
     for m in range(len(mixed)):
         announced[m] = mixed[m]
     return True

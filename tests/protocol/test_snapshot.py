@@ -1,0 +1,92 @@
+import json
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tidemix_protocol import Snapshot
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "scorers.md").read_text()
+MESSAGE = re.search(r"## Test vectors.*?```json\n(.*?)```", MANUAL, re.S)[1]
+VECTORS = [
+    [json.loads(cell) for cell in cells]
+    for cells in re.findall(r"^\| `(\{.*?)` \| `(.*?)` \| `(.*?)` \|", MANUAL, re.M)
+]
+SNAPSHOT = Snapshot.decode(MESSAGE)
+
+
+def test_the_manual_has_its_vectors():
+    assert len(VECTORS) == 10
+
+
+@pytest.mark.parametrize(("scores", "segment", "blend"), VECTORS)
+def test_the_vectors_in_the_manual_hold(scores, segment, blend):
+    if blend == "error":
+        with pytest.raises(ValueError, match="no model scored"):
+            SNAPSHOT.blend(scores, segment)
+    else:
+        assert SNAPSHOT.blend(scores, segment) == pytest.approx(blend, abs=1e-12)
+
+
+def test_a_batch_gives_what_its_records_give_one_by_one():
+    rng = np.random.default_rng(0)
+    scores = {
+        model: np.where(rng.random(200) < 0.5, np.nan, rng.random(200)) for model in ("fm", "dnn")
+    }
+    scores |= {"lr": rng.random(200)}
+    segments = rng.choice(np.array(["feed", "other", None]), 200)
+    records = [{model: column[row] for model, column in scores.items()} for row in range(200)]
+    wanted = [SNAPSHOT.blend(*pair) for pair in zip(records, segments, strict=True)]
+    assert SNAPSHOT.blend_batch(scores, segments) == pytest.approx(wanted)
+    by_class = {model: np.stack([1 - column, column], 1) for model, column in scores.items()}
+    feed = [SNAPSHOT.blend(record, "feed") for record in records]
+    assert SNAPSHOT.blend_batch(by_class, "feed")[:, 1] == pytest.approx(feed)
+
+
+def test_an_empty_batch_gives_an_empty_result():
+    assert SNAPSHOT.blend_batch({"fm": [], "dnn": []}, []).shape == (0,)
+
+
+def test_nan_is_no_score():
+    assert SNAPSHOT.blend({"fm": float("nan"), "dnn": 0.2}) == pytest.approx(0.2)
+    with pytest.raises(ValueError, match="no model scored"):
+        SNAPSHOT.blend_batch({"fm": [0.1, np.nan]})
+
+
+def test_scores_of_different_shapes_are_an_error():
+    with pytest.raises(ValueError, match="same shape"):
+        SNAPSHOT.blend({"fm": 0.1, "dnn": [0.8, 0.2]})
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"weights": {}}, "sum to 0"),
+        ({"weights": {"fm": 0.6, "dnn": 0.6}}, "sum to 1.2"),
+        ({"weights": {"fm": 1.5, "dnn": -0.5}}, "negative"),
+        ({"weights": {"fm": None}}, "weights"),
+        ({"segments": {"feed": {"fm": 0.5}}}, "segment 'feed'"),
+        ({"version": -1}, "version"),
+        ({"schema": 2}, "schema"),
+    ],
+)
+def test_a_garbled_snapshot_is_refused_with_the_cause(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        Snapshot.decode(json.dumps(json.loads(MESSAGE) | change))
+
+
+def test_a_cut_snapshot_is_refused():
+    whole = SNAPSHOT.encode()
+    assert Snapshot.decode(whole) == SNAPSHOT
+    with pytest.raises(ValueError, match="truncated"):
+        Snapshot.decode(whole[:-9])
+
+
+def test_age_counts_from_publication():
+    published = Snapshot(
+        version=1, weights={"fm": 1.0}, published_at=int(time.time() - 3600) * 1000
+    )
+    assert published.age == pytest.approx(3600, abs=60)
+    assert SNAPSHOT.age is None
