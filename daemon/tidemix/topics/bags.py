@@ -69,9 +69,9 @@ class Bags(NamedTuple):
         """The documents that `wanted` marks."""
         if wanted.all():
             return self
-        lengths = self.lengths
-        entries = wanted.repeat(lengths)
-        starts = np.concatenate([[0], lengths[wanted].cumsum()])
+        lengths = self.lengths[wanted]
+        starts = np.concatenate([[0], lengths.cumsum()])
+        entries = (self.starts[:-1][wanted] - starts[:-1]).repeat(lengths) + np.arange(starts[-1])
         return Bags(self.words[entries], self.counts[entries], starts)
 
     def only(self, wanted: Mask) -> "Bags":

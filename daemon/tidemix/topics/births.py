@@ -1,4 +1,4 @@
-"""Births: which stories and themes are new."""
+"""Births: which of a slice's stories and themes are new."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,123 +6,78 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tidemix.topics.bags import Bags, Doubles
-from tidemix.topics.evidence import POOL, THIN, Change, Evidence, Profile, Slice, documents_in
+from tidemix.topics.evidence import Change, Evidence, documents_in
 from tidemix.topics.lda import Leaders
+from tidemix.topics.profile import Profile
 from tidemix.topics.stories import find_stories
-from tidemix.topics.themes import find_themes, lasting_themes
+from tidemix.topics.themes import SMALLEST, lasting_themes
 
-STRONG = 15.0
-PACE = 0.8
-RECENT = 20
-SAME = 0.6
-KIN = 0.4
-SPAN = 2
-CLAIM = 1
-LEAST = 5
-ADMIT = 0.004
-THEMES = 1
-LOG = None
-
-
-def opening_topics(now: Slice, words: int, seed: int) -> Iterator[Change]:
-    themes = find_themes(now.bags, seed)
-    sizes = np.bincount(themes[themes >= 0], minlength=1)
-    rates = now.bags.spread(words) / max(len(now.bags.words), 1) * (len(sizes) > 1)
-    for theme in np.argsort(-sizes, kind="stable"):
-        if sizes[theme] >= max(1, min(LEAST, sizes.max())):
-            yield Change(
-                "new",
-                now.start,
-                [],
-                [Profile.of(now.bags.where(themes == theme), rates).column(words)],
-            )
+STRONG = 4.0  # the least strength of a story; lower reports chance, higher misses small stories
+PACE = 0.7  # stories a period: some streams surge all the time, and only their strongest are news
+RECENT = 20  # the slices over which the pace is kept
+SAME = 0.45  # the likeness at which documents are a live topic going on, if no word of them surges
+FRESH = 0.5  # added to that if all do, so that a story inside a broad topic comes out
+KIN = 0.4  # the cosine at which two births of one slice are one
+THEME_SHARE = 0.004  # of the documents, the least in which a lasting theme's words meet
 
 
 @dataclass
 class Births:
-    strengths: list[list[float]] = field(default_factory=list)
-    told: bool = True
-    unsearched: int = 0
+    """Judges each slice against the topics as they stood before they absorbed any of it."""
 
-    def find(self, evidence: Evidence, known: Leaders, seed: int) -> list[Change]:
-        self.strengths = [*self.strengths[1 - RECENT :], []]
-        rates = evidence.rates_before(1)
-        born = self._stories(Slice.join(evidence.slices[-1:]), rates, known)
-        if not born and not self.told and SPAN > 1:
-            born = self._stories(Slice.join(evidence.slices[-2:]), evidence.rates_before(2), known)
-        self.told = bool(born)
-        for change in born:
-            np.maximum(
-                evidence.rates,
-                CLAIM * change.children[0] / len(evidence.slices[-1].bags.words),
-                out=evidence.rates,
-            )
-        return born + list(self._themes(evidence, rates, known, seed, born))
+    strengths: list[list[float]] = field(default_factory=list)  # of each recent slice's stories
+    periods: list[int] = field(default_factory=list)  # in each of those slices
+    unsearched: int = 0  # documents since the last search for themes
 
-    def _stories(self, now: Slice, rates: Doubles, known: Leaders) -> list[Change]:
-        found: list[tuple[float, Doubles]] = []
-        for story in sorted(find_stories(now.bags, rates), key=lambda story: -story.strength):
-            if story.strength <= STRONG:
-                break
-            profile = Profile.of(now.bags.where(story.documents), rates)
-            like = likeness(profile, known, story.seed, len(rates))
-            if LOG:
-                LOG(
-                    "story",
-                    now.start,
-                    story.strength,
-                    story.documents.sum(),
-                    like,
-                    profile.column(len(rates)),
-                )
-            if like < SAME:
-                column = profile.column(len(rates))
-                kin = next((other for _, other in found if _cosine(column, other) > KIN), None)
-                if kin is None:
-                    found.append((story.strength, column))
-                else:
-                    kin += column
-        self.strengths[-1] = max(self.strengths[-1], [strength for strength, _ in found])
-        best = sorted((each for step in self.strengths for each in step), reverse=True)
-        bar = min(best[: round(PACE * len(self.strengths))], default=0)
-        return [
-            Change("new", now.start, [], [column]) for strength, column in found if strength >= bar
-        ]
+    def find(self, evidence: Evidence, known: Leaders, seed: int) -> Iterator[Change]:
+        now, stories = evidence.slices[-1], self._stories(evidence, known)
+        if stories:
+            yield Change("new", now.start, [], stories, sudden=True)
+        for theme in self._themes(evidence, known, seed):
+            if all(_cosine(theme.children[0], story) < KIN for story in stories):
+                yield theme
+        for story in stories:
+            evidence.expect(np.flatnonzero(story >= 1))
 
-    def _themes(self, evidence, rates, known, seed, born) -> Iterator[Change]:
-        slices = evidence.slices
-        self.unsearched += slices[-1].bags.size
-        while len(slices) > 2 and documents_in(slices[1:]) >= POOL:
-            slices = slices[1:]
-        if not THEMES or 2 * self.unsearched < documents_in(slices):
-            return
-        self.unsearched, half = 0, len(slices) // 2
-        older, newer = (
-            Bags.join(each.bags.where(each.strays) for each in part)
-            for part in (slices[:half], slices[half:])
-        )
-        for bags in lasting_themes(
-            older, newer, len(rates), max(ADMIT * documents_in(slices[half:]), 4), seed
+    def _stories(self, evidence: Evidence, known: Leaders) -> list[Doubles]:
+        now, rates = evidence.slices[-1], evidence.rates
+        strengths: list[float] = []
+        columns: list[Doubles] = []
+        for story in sorted(
+            find_stories(now.bags, rates, evidence.basis), key=lambda s: -s.strength
         ):
-            profile = Profile.of(bags, rates)
-            column = profile.column(len(rates))
-            like = likeness(profile, known, -1, len(rates))
-            if LOG:
-                LOG("theme", slices[-1].start, 0, bags.size, like, column)
-            if like < SAME and all(_cosine(column, other.children[0]) < KIN for other in born):
-                yield Change("new", slices[0].start, [], [column])
+            if story.strength < STRONG:
+                break
+            # The seed is left out: one new word does not make a new topic.
+            profile = Profile.of(now.bags.where(story.documents), rates)
+            fresh = profile.mean(story.fresh, but=story.seed)
+            if profile.likeness(known, but=story.seed) < SAME + FRESH * fresh:
+                column = profile.column(len(rates))
+                if kin := [other for other in columns if _cosine(column, other) > KIN]:
+                    kin[0] += column
+                else:
+                    strengths.append(story.strength)
+                    columns.append(column)
+        self.strengths = [*self.strengths, strengths][-RECENT:]
+        self.periods = [*self.periods, now.periods][-RECENT:]
+        ranked = sorted((each for step in self.strengths for each in step), reverse=True)
+        bar = min(ranked[: round(PACE * sum(self.periods))], default=0)
+        return columns[: sum(strength >= bar for strength in strengths)]
 
-
-def likeness(profile: Profile, known: Leaders, seed: int, words: int) -> float:
-    others = profile.words != seed
-    excess = np.zeros(words)
-    excess[profile.words] = own = (profile.spread - profile.usual) * others
-    length = np.sqrt(max(own @ own - profile.spread @ others, 1))
-    counts = known.counts * (known.words != seed).astype(np.float64)
-    cosines = (
-        (excess[known.words] * counts).sum(1) / (np.linalg.norm(counts, axis=1) + 1e-9) / length
-    )
-    return float(cosines.max(initial=0))
+    def _themes(self, evidence: Evidence, known: Leaders, seed: int) -> Iterator[Change]:
+        """Search the documents that no topic explains, each time that half of them are renewed."""
+        slices, words = evidence.latest(2), len(evidence.rates)
+        self.unsearched += slices[-1].bags.size
+        if 2 * self.unsearched < documents_in(slices):
+            return
+        self.unsearched = 0
+        halves = slices[: len(slices) // 2], slices[len(slices) // 2 :]
+        older, newer = (Bags.join(each.bags.where(each.strays) for each in half) for half in halves)
+        least = max(THEME_SHARE * documents_in(halves[1]), SMALLEST)
+        for bags in lasting_themes(older, newer, words, least, seed):
+            profile = Profile.of(bags, evidence.rates)
+            if profile.likeness(known) < SAME:
+                yield Change("new", slices[0].start, [], [profile.column(words)])
 
 
 def _cosine(one: Doubles, other: Doubles) -> float:

@@ -7,7 +7,6 @@ FLOOR = 0.002  # the least usual support, so that a topic cannot dwindle for eve
 DOUBT = 1.0  # the shortfall in support that proves a death; it makes thin streams wait longer
 LIFE = 20  # usual support is the mean over about so many slices
 CAP = 2  # a surge counts as so many times the usual, so that its end is no death
-BIRTH = 0.5
 
 
 @dataclass
@@ -21,8 +20,11 @@ class Track:
     shortfall: float = 0.0  # a CUSUM of support under FADED times the usual
     faded_since: int | None = None
 
-    def has_died(self, start: int, documents: int) -> bool:
-        """Take in the slice that began at `start`. A death needs two slices in a row."""
+    def death(self, start: int, documents: int) -> int | None:
+        """Take in the slice that began at `start`. Returns when the topic died, if that is proven.
+
+        One slice proves nothing: a second must confirm it.
+        """
         support, usual = self.support, max(self.usual, FLOOR)
         self.age, self.support = self.age + 1, 0.0
         self.shortfall = max(0.0, self.shortfall + FADED * usual * documents - support)
@@ -32,6 +34,6 @@ class Track:
             self.faded_since = None
         elif self.faded_since is None:
             self.faded_since = start
-        else:
-            return self.shortfall >= DOUBT
-        return False
+        elif self.shortfall >= DOUBT:
+            return self.faded_since
+        return None

@@ -7,9 +7,8 @@ import numpy as np
 
 from tidemix.kernel import kernel
 from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
-from tidemix.topics.sweep import FEW, KNOWN, SCALE, TOKENS, Mixtures, Prior, Tables, sweep
+from tidemix.topics.sweep import FEW, KNOWN, SCALE, TOKENS, Mixtures, Prior, Room, Tables, sweep
 
-LEADERS = 60  # the words of a topic that the rules read; more cost time and add only noise
 PLACES = 8  # room for topics is made so many at a time, the width of a vector instruction
 
 
@@ -30,10 +29,12 @@ class Lda:
     risen: Mask  # the words whose counts may have risen since `leaders` was made
 
     @classmethod
-    def blank(cls, prior: Prior, topics: int) -> Self:
+    def blank(cls, prior: Prior, topics: int, leaders: int) -> Self:
         counts = np.zeros((0, topics), np.float32)
         tables = Tables(counts, np.zeros(topics), np.zeros(0), np.array([0.0, 1.0, 0.0, 0.0]))
-        return cls(prior, tables, _no_leaders(topics), np.zeros(0, bool))
+        shape = (topics, leaders)
+        no_leaders = Leaders(np.full(shape, -1), np.zeros(shape, np.float32))
+        return cls(prior, tables, no_leaders, np.zeros(0, bool))
 
     @property
     def topics(self) -> int:
@@ -66,13 +67,9 @@ class Lda:
 
     def rank(self) -> None:
         """Bring `leaders` up to date. All counts fade alike, so only risen words can join them."""
-        former = self.leaders.words.T.ravel()
-        former = former[former >= 0]
-        self.risen[former] = True
-        candidates = np.concatenate([former, np.flatnonzero(self.risen)])
-        self.leaders = _no_leaders(self.topics)
-        least = np.zeros(self.topics, np.float32)
-        _rank(self.tables.counts, candidates, self.risen, self.leaders, least)
+        self.leaders = Leaders(self.leaders.words.copy(), self.leaders.counts.copy())
+        _rank(self.tables.counts, np.flatnonzero(self.risen), self.leaders)
+        self.risen[:] = False
 
     def phi(self) -> Doubles:
         """Each topic's smoothed word probabilities, up to the last word in use."""
@@ -113,9 +110,8 @@ class Lda:
 
     def _sweep(self, bags: Bags, learned: Mask, memory: float) -> Mixtures:
         mixtures = no_mixtures(bags.size)
-        by_word = np.empty((FEW + 2, bags.lengths.max(initial=0)), np.float32)
-        by_topic = np.empty((4, self.topics), np.float32)
-        sweep(bags, learned, self.tables, self.prior, float(memory), mixtures, by_word, by_topic)
+        room = Room.make(bags.lengths.max(initial=0), self.topics)
+        sweep(bags, learned, self.tables, self.prior, float(memory), mixtures, room)
         return mixtures
 
     def _grow(self, words: int = 0, topics: int = 0) -> None:
@@ -125,6 +121,9 @@ class Lda:
             counts, np.pad(totals, (0, topics)), np.pad(frequency, (0, words)), tally
         )
         self.risen = np.pad(self.risen, (0, words))
+        below = ((0, topics), (0, 0))
+        leaders, values = self.leaders
+        self.leaders = Leaders(np.pad(leaders, below, constant_values=-1), np.pad(values, below))
 
     def state(self) -> dict[str, Any]:
         used = self.tables.counts > 0
@@ -150,26 +149,31 @@ def no_mixtures(documents: int) -> Mixtures:
     return Mixtures(np.zeros(shape, np.int16), *np.zeros((2, *shape), np.float32))
 
 
-def _no_leaders(topics: int) -> Leaders:
-    return Leaders(np.full((topics, LEADERS), -1), np.zeros((topics, LEADERS), np.float32))
+@kernel
+def _rank(counts: Floats, risen: Indices, leaders: Leaders) -> None:
+    """Put each row in order by the present counts, then let the risen words in."""
+    words, values = leaders
+    last = words.shape[1] - 1
+    for k in range(len(words)):
+        for place in range(last + 1):
+            word = words[k, place]
+            count = counts[word, k] if word >= 0 else np.float32(0)
+            _promote(leaders, k, place, word if count else -1, count)
+    for word in risen:
+        for k in range(len(words)):
+            if counts[word, k] > values[k, last]:
+                listed = False
+                for place in range(last + 1):
+                    listed |= words[k, place] == word
+                if not listed:
+                    _promote(leaders, k, last, word, counts[word, k])
 
 
 @kernel
-def _rank(counts: Floats, candidates: Indices, due: Mask, leaders: Leaders, least: Floats) -> None:
-    """Insert each candidate that is still `due` into the rows in which it belongs."""
+def _promote(leaders: Leaders, k: int, place: int, word: int, count: float) -> None:
+    """Overwrite `place` in row `k`, and move it up to where it belongs."""
     words, values = leaders
-    for word in candidates:
-        if not due[word]:
-            continue
-        due[word], entering = False, 0
-        for k in range(len(least)):
-            entering += counts[word, k] > least[k]
-        for k in range(len(least) if entering else 0):
-            count = counts[word, k]
-            if count > least[k]:
-                place = words.shape[1] - 1
-                while place and values[k, place - 1] < count:
-                    words[k, place], values[k, place] = words[k, place - 1], values[k, place - 1]
-                    place -= 1
-                words[k, place], values[k, place] = word, count
-                least[k] = values[k, -1]
+    while place and values[k, place - 1] < count:
+        words[k, place], values[k, place] = words[k, place - 1], values[k, place - 1]
+        place -= 1
+    words[k, place], values[k, place] = word, count

@@ -30,6 +30,8 @@ class Part(NamedTuple):
 
     @classmethod
     def join(cls, parts: list["Part"]) -> "Part":
+        if len(parts) < 2:
+            return parts[0] if parts else cls(np.zeros(0, np.intp), Bags.join([]), no_mixtures(0))
         numbers, bags, mixtures = zip(*parts, strict=True)
         tables = map(np.concatenate, zip(*mixtures, strict=True))
         return cls(np.concatenate(numbers), Bags.join(bags), Mixtures(*tables))
@@ -40,7 +42,7 @@ class Sample:
 
     def __init__(self) -> None:
         self.offered = 0
-        self._parts = [Part(np.zeros(0, np.intp), Bags.join([]), no_mixtures(0))]
+        self._parts: list[Part] = []
         self._load = 0
         self._examples: dict[int, Example] = {}
         # Most examples are never shown, so those of the last batch are made only on demand.

@@ -1,87 +1,91 @@
-"""Stories: words that surge in the same documents."""
+"""Stories: words that surge in the same documents.
+
+The word that has surged most is a seed. Its documents show which other surging words go with it,
+and those words show which other documents do.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.topics.bags import Bags, Doubles, Mask
+from tidemix.topics.bags import Bags, Doubles, Indices, Mask
+from tidemix.topics.themes import RAREST
 
-SURGE = 1.5
-SWELL = 3.0
-SEEDS = 6
-COMPANY = 4.0
-UNSEEN = 0.3
-NOTABLE = 2.0
-ROUNDS = 3
-JOIN = 3.0
-SHARE = 0.012
-TOP = 30
-TOLL = 2
+SWELL = 1.5  # a word's rate wanders by about this factor when nothing has happened
+UNSEEN = 0.3  # documents in which any word may turn up
+NOTABLE = 1.0  # the least surprise, a Poisson log likelihood ratio, of a word that takes part
+TOLL = 0.7  # of the log of the number of words: the surprise that the luckiest reach by chance
+TOP = 5  # the words that give a story its strength; more favour one long text sent several times
+JOIN = 3.0  # the log odds at which a document joins; lower glues unrelated stories together
+SHARE = 0.012  # of the documents, the least that a story has
+LIFT = 2.0  # a story's word is in its documents so many times more often than in others
+SEEDS = 6  # the most stories that one slice is searched for
+ROUNDS = 3  # of growth; with fewer, a broad new subject comes out as one of its parts
 
 
 class Story(NamedTuple):
     strength: float
     seed: int
     documents: Mask
+    fresh: Doubles  # [word id]: the share of the word's uses that is surge
 
 
-def surprise(seen: Doubles, expected: Doubles) -> Doubles:
-    """The log likelihood ratio of a Poisson count that is higher than expected."""
-    return np.where(seen > expected, seen * np.log(seen / expected) - seen + expected, 0)
+class Surge(NamedTuple):
+    """The surging words of a slice, numbered from 0, with an entry for each use of one."""
+
+    seen: Indices  # [word]
+    expected: Doubles  # [word]
+    words: Indices  # [entry]
+    documents: Indices  # [entry]
+    room: Doubles  # [document]: its share of all the slice's text
+
+    def beyond_chance(self, inside: Mask) -> Doubles:
+        """How much of each word's surge is in the documents `inside`."""
+        shared = np.bincount(self.words, inside[self.documents], len(self.seen))
+        chance = self.seen * (self.room @ inside)
+        extra = (shared - chance) * (shared > LIFT * chance)
+        return np.minimum(np.maximum(extra, 0), self.seen - self.expected)
+
+    def like(self, inside: Mask, free: Mask) -> Mask:
+        """The documents that the `free` words place with those `inside`, leaving each one out."""
+        extra, room = self.beyond_chance(inside) * free, self.room @ inside
+        others = np.maximum(extra[self.words] - inside[self.documents], 0)
+        gains = np.log1p(others / ((self.seen - extra) * room)[self.words])
+        cost = extra.sum() * np.maximum(self.room / room, 1 / inside.sum())
+        return np.bincount(self.documents, gains, len(inside)) > cost + JOIN
 
 
-def find_stories(bags: Bags, rates: Doubles) -> Iterator[Story]:
+def find_stories(bags: Bags, rates: Doubles, basis: int) -> Iterator[Story]:
+    """The stories in `bags`, given each word's usual rate in `basis` words of earlier text."""
     spread = bags.spread(len(rates))
-    words = np.flatnonzero(spread >= 3)
-    seen, usual = spread[words], rates[words] * len(bags.words)
-    chosen = (surprise(seen, usual + UNSEEN) > NOTABLE) & (seen > SURGE * (usual + UNSEEN))
-    words, seen, usual = words[chosen], seen[chosen], usual[chosen]
-    surge = surprise(seen, usual * SWELL + UNSEEN) + 1e-3
-    expected = usual + UNSEEN
-    wanted = np.zeros(len(rates), bool)
-    wanted[words] = True
-    few = bags.only(wanted)
-    W, D, n, m = words.searchsorted(few.words), few.documents, bags.size, len(words)
-    L = bags.lengths / max(1, len(bags.words))
-    left = surge.copy()
-    free = np.ones(n, bool)
+    words = np.flatnonzero(spread >= RAREST)
+    seen, toll = spread[words], TOLL * np.log1p(len(words))
+    # Half a use is added to each word's past, which matters when there is little of it.
+    expected = UNSEEN + (SWELL * rates[words] + 0.5 / basis) * len(bags.words)
+    surprise = (seen * np.log(seen / expected) - seen + expected) * (seen > expected)
+    if not (surprise > toll).any():
+        return
+    notable = surprise > NOTABLE
+    words, seen, expected, surprise = (each[notable] for each in (words, seen, expected, surprise))
+    fresh = np.zeros(len(rates))
+    fresh[words] = 1 - expected / seen
+    uses = bags.only(fresh > 0)
+    room = bags.lengths / len(bags.words)
+    surge = Surge(seen, expected, words.searchsorted(uses.words), uses.documents, room)
+    taken = np.zeros(bags.size, bool)
     for _ in range(SEEDS):
-        if not m or left.max() <= NOTABLE:
-            break
-        seed = left.argmax()
-        inside = np.zeros(n, bool)
-        inside[D[W == seed]] = True
-        inside &= free
-        core = inside
-        for _ in range(ROUNDS):
-            size = inside.sum()
-            frac = L[inside].sum()
-            if size < 3:
-                break
-            mine = inside[D]
-            shared = np.bincount(W, mine, m)
-            extra = np.minimum(np.maximum(shared - seen * frac, 0), seen - expected) * (left > 0)
-            base = np.maximum(expected, seen - extra) * frac
-            gain = np.log1p(np.maximum(extra[W] - mine, 0) / base[W])
-            grown = core | free & (
-                np.bincount(D, gain, n) > extra.sum() * np.maximum(L / frac, 1 / size) + JOIN
-            )
-            if (grown == inside).all():
-                break
-            inside = grown
-        left[seed] = 0
-        if size < 3:
-            continue
-        shared = np.bincount(W, inside[D], m)
-        part = (
-            np.minimum(np.maximum((shared - seen * L[inside].sum()) / (seen - expected), 0), 1)
-            * (shared >= 2)
-            * (left > 0)
-        )
-        part[seed] = 1
-        parts = np.sort(np.maximum(surge * part - TOLL, 0))[::-1][:TOP]
-        left[part > 0.5] = 0
-        free &= ~inside
-        if parts[1:].sum() >= COMPANY and inside.sum() >= SHARE * n:
-            yield Story(float(parts.sum()), int(words[seed]), inside)
+        seed = surprise.argmax()
+        if surprise[seed] <= toll:
+            return
+        inside = core = (np.bincount(surge.documents, surge.words == seed, bags.size) > 0) & ~taken
+        if core.sum() >= RAREST:
+            for _ in range(ROUNDS):
+                inside = core | surge.like(inside, surprise > 0) & ~taken
+            owned = surge.beyond_chance(inside) / (surge.seen - surge.expected)
+            strength = np.maximum(np.sort(surprise * owned)[-TOP:] - toll, 0).sum()
+            if inside.mean() >= SHARE:
+                yield Story(float(strength), int(words[seed]), inside, fresh)
+            surprise[owned > 0.5] = 0
+            taken |= inside
+        surprise[seed] = 0

@@ -2,13 +2,11 @@
 
     φ[w, k] = (counts[w, k] + B·p[w]) / (totals[k] + B)
     r[w, k] = θ[k]·φ[w, k] / (Σ θ·φ[w] + background·Σ θ·p[w])
-    θ[k]    = α + Σ c[w]·r[w, k]
+    θ[k]    = alpha + Σ c[w]·r[w, k]
 
-p[w] is the word's share of all text, c[w] its count in the document, and B is β times the number
+p[w] is the word's share of all text, c[w] its count in the document, and B is beta times the number
 of words known. The document then adds c[w]·r[w, k] to the counts. The prior has the shape of p,
 because under a flat one the first topics to learn the common words take every document.
-
-After Cappé and Moulines, "On-line expectation-maximization algorithm for latent data models".
 """
 
 from typing import NamedTuple
@@ -17,11 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
-from tidemix.topics.bags import Bags, Doubles, Floats, Mask
+from tidemix.topics.bags import Bags, Doubles, Floats, Mask, Words
+
+Places = NDArray[np.int16]
 
 WIDE_PASSES = 2  # over all topics, to find the few that a document may be about
 NARROW_PASSES = 8  # over those few; more cost time and gain no likelihood
-FEW = 8  # a document has at most so many topics, and one to so many words
+FEW = 8  # the most topics that a document has
+WORDS_A_TOPIC = 12  # it has about one for so many distinct words; more blur the topics
 RESCALE = 1e6  # the scale is divided out when it gets here, well inside the range of float32
 DOCUMENTS, SCALE, TOKENS, KNOWN = range(4)  # what `Tables.tally` holds
 
@@ -46,9 +47,26 @@ class Tables(NamedTuple):
 class Mixtures(NamedTuple):
     """A row for each document, and in it a place for each of its few topics."""
 
-    topics: NDArray[np.int16]
+    topics: Places
     weights: Floats  # a row sums to 1, or to 0 if no topic explains the document
     fits: Floats  # log likelihood gained for each word, beyond `Prior.odds`; from 0 to 1
+
+
+class Room(NamedTuple):
+    """Where one document is worked on. `i` counts its words, `k` all topics and `j` its few."""
+
+    common: Floats  # [i]: p
+    ratio: Floats  # [i]: 1 over the denominator of r
+    phi: Floats  # [j, i]
+    inverse: Floats  # [k]: 1 over the denominator of φ
+    theta: Floats  # [k]
+    weight: Floats  # [k] or [j]
+    gain: Floats  # [k] or [j]: Σ c·r
+
+    @classmethod
+    def make(cls, words: int, topics: int) -> "Room":
+        by_word = np.empty((FEW + 2, words), np.float32)
+        return cls(by_word[0], by_word[1], by_word[2:], *np.empty((4, topics), np.float32))
 
 
 @kernel
@@ -59,99 +77,122 @@ def sweep(
     prior: Prior,
     memory: float,
     mixtures: Mixtures,
-    by_word: Floats,
-    by_topic: Floats,
+    room: Room,
 ) -> None:
-    """Fit each document in turn, and add those that are `learned` to the tables.
-
-    `by_word` (FEW + 2 rows) and `by_topic` (4 rows) are room to work in.
-    """
-    counts, totals, frequency, tally = tables
-    topics, alpha, background = len(totals), np.float32(prior.alpha), np.float32(prior.background)
-    theta, inverse, weight, gain = by_topic[0], by_topic[1], by_topic[2], by_topic[3]
-    phi, common, ratio = by_word, by_word[FEW], by_word[FEW + 1]
+    """Fit each document in turn, and add those that are `learned` to the tables."""
+    _, totals, frequency, tally = tables
     for document in range(len(learned)):
         words = bags.words[bags.starts[document] : bags.starts[document + 1]]
         times = bags.counts[bags.starts[document] : bags.starts[document + 1]]
-        size, chosen = len(words), mixtures.topics[document]
-        if size and learned[document]:
+        if len(words) and learned[document]:
             _age(tables, memory)
-            for i in range(size):
+            for i in range(len(words)):
                 tally[KNOWN] += frequency[words[i]] == 0
                 frequency[words[i]] += tally[SCALE] * times[i]
                 tally[TOKENS] += tally[SCALE] * times[i]
-        if size == 0 or topics == 0 or tally[KNOWN] == 0:
+        if len(words) == 0 or len(totals) == 0 or tally[KNOWN] == 0:
             continue
-
         mass = np.float32(prior.beta * tally[KNOWN] * tally[SCALE])
-        for i in range(size):
-            common[i] = frequency[words[i]] / tally[TOKENS] + 1e-15
-        for k in range(topics):
+        for i in range(len(words)):
+            room.common[i] = frequency[words[i]] / tally[TOKENS] + 1e-15
+        for k in range(len(totals)):
             # Beside a background, a topic with no counts is an empty place.
-            theta[k], inverse[k] = 1, (totals[k] > 0 or not background) / (totals[k] + mass)
-        if learned[document] and tally[DOCUMENTS] <= 10 * topics:
-            _shake(theta, prior.seed * 7919 + int(tally[DOCUMENTS]))
+            room.inverse[k] = (totals[k] > 0 or not prior.background) / (totals[k] + mass)
+            room.theta[k] = 1
+        if learned[document] and tally[DOCUMENTS] <= 10 * len(totals):
+            _shake(room.theta, prior.seed * 7919 + int(tally[DOCUMENTS]))
+        few = min(FEW, len(totals), (len(words) + 3) // WORDS_A_TOPIC + 1)
+        chosen = mixtures.topics[document, :few]
+        _fit_all(words, times, tables.counts, prior, mass, room)
+        _choose(words, tables.counts, prior, mass, room, chosen)
+        _fit_few(times, prior, room, few)
+        _weigh(len(words), prior, room, mixtures.weights[document, :few], mixtures.fits[document])
+        for j in range(few if learned[document] else 0):
+            if room.gain[j] and (mixtures.fits[document, j] or not prior.background):
+                totals[chosen[j]] += tally[SCALE] * room.gain[j]
+                part = np.float32(tally[SCALE] * room.weight[j])
+                for i in range(len(words)):
+                    added = part * times[i] * room.ratio[i] * room.phi[j, i]
+                    tables.counts[words[i], chosen[j]] += added
 
-        for _ in range(WIDE_PASSES):
-            shared = smoothed = np.float32(0)
-            for k in range(topics):
-                weight[k], gain[k] = theta[k] * inverse[k], 0
-                shared += weight[k] * mass + theta[k] * background
-            for i in range(size):
-                word, total = words[i], shared * common[i]
-                for k in range(topics):
-                    total += counts[word, k] * weight[k]
-                part = times[i] / total
-                smoothed += part * common[i] * mass
-                for k in range(topics):
-                    gain[k] += part * counts[word, k]
-            for k in range(topics):
-                theta[k] = alpha + weight[k] * (gain[k] + smoothed)
 
-        few = min(FEW, topics, (size + FEW - 1) // FEW)
+@kernel
+def _fit_all(
+    words: Words, times: Floats, counts: Floats, prior: Prior, mass: np.float32, room: Room
+) -> None:
+    """Estimate θ over all topics. φ is never formed: its prior part is summed apart."""
+    common, _, _, inverse, theta, weight, gain = room
+    for _ in range(WIDE_PASSES):
+        shared = smoothed = np.float32(0)
+        for k in range(len(theta)):
+            weight[k], gain[k] = theta[k] * inverse[k], 0
+            shared += weight[k] * mass + theta[k] * np.float32(prior.background)
+        for i in range(len(words)):
+            word, total = words[i], shared * common[i]
+            for k in range(len(theta)):
+                total += counts[word, k] * weight[k]
+            part = times[i] / total
+            smoothed += part * common[i] * mass
+            for k in range(len(theta)):
+                gain[k] += part * counts[word, k]
+        for k in range(len(theta)):
+            theta[k] = np.float32(prior.alpha) + weight[k] * (gain[k] + smoothed)
+
+
+@kernel
+def _choose(
+    words: Words, counts: Floats, prior: Prior, mass: np.float32, room: Room, chosen: Places
+) -> None:
+    """Choose the topics of highest θ, and gather their φ where it is quick to read."""
+    common, _, phi, inverse, theta, _, gain = room
+    for j in range(len(chosen)):
+        best = 0
+        for k in range(len(theta)):
+            if theta[k] > theta[best]:
+                best = k
+        chosen[j], gain[j], theta[best] = best, theta[best] - np.float32(prior.alpha), -1
+        for i in range(len(words)):
+            phi[j, i] = (counts[words[i], best] + mass * common[i]) * inverse[best]
+
+
+@kernel
+def _fit_few(times: Floats, prior: Prior, room: Room, few: int) -> None:
+    """Estimate θ over the chosen topics."""
+    common, ratio, phi, _, _, weight, gain = room
+    for _ in range(NARROW_PASSES if few > 1 else 1):
+        shared = np.float32(0)
         for j in range(few):
-            best = 0
-            for k in range(topics):
-                if theta[k] > theta[best]:
-                    best = k
-            chosen[j], gain[j], theta[best] = best, theta[best] - alpha, -1
-            for i in range(size):
-                phi[j, i] = (counts[words[i], best] + mass * common[i]) * inverse[best]
-        for _ in range(NARROW_PASSES if few > 1 else 1):
-            shared = np.float32(0)
-            for j in range(few):
-                weight[j] = alpha + gain[j]
-                shared += weight[j] * background
-            for i in range(size):
-                ratio[i] = shared * common[i]
-            for j in range(few):
-                for i in range(size):
-                    ratio[i] += weight[j] * phi[j, i]
-            for i in range(size):
-                ratio[i] = 1 / ratio[i]
-            for j in range(few):
-                total = np.float32(0)
-                for i in range(size):
-                    total += times[i] * ratio[i] * phi[j, i]
-                gain[j] = weight[j] * total
-
-        explained = np.float32(0)
+            weight[j] = np.float32(prior.alpha) + gain[j]
+            shared += weight[j] * np.float32(prior.background)
+        for i in range(len(times)):
+            ratio[i] = shared * common[i]
         for j in range(few):
-            without = 1.0  # the document's likelihood with common usage in the topic's place
-            for i in range(size):
-                without *= 1 + weight[j] * ratio[i] * (common[i] - phi[j, i])
-            fit = min(1, max(0, -np.log(max(without, 1e-300) * prior.odds) / size))
-            mixtures.fits[document, j] = fit
-            if gain[j] < 0.01 or (background and without >= 1):
-                gain[j] = 0
-            elif learned[document] and (fit or not background):
-                totals[chosen[j]] += tally[SCALE] * gain[j]
-                part = np.float32(tally[SCALE] * weight[j])
-                for i in range(size):
-                    counts[words[i], chosen[j]] += part * times[i] * ratio[i] * phi[j, i]
-            explained += gain[j]
-        for j in range(few if explained else 0):
-            mixtures.weights[document, j] = gain[j] / explained
+            for i in range(len(times)):
+                ratio[i] += weight[j] * phi[j, i]
+        for i in range(len(times)):
+            ratio[i] = np.float32(1) / ratio[i]
+        for j in range(few):
+            total = np.float32(0)
+            for i in range(len(times)):
+                total += times[i] * ratio[i] * phi[j, i]
+            gain[j] = weight[j] * total
+
+
+@kernel
+def _weigh(size: int, prior: Prior, room: Room, weights: Floats, fits: Floats) -> None:
+    """Ask of each chosen topic how likely the document would be with common usage in its place."""
+    common, ratio, phi, _, _, weight, gain = room
+    explained = 1e-30
+    for j in range(len(weights)):
+        without = 1.0
+        for i in range(size):
+            without *= 1 + weight[j] * ratio[i] * (common[i] - phi[j, i])
+        fits[j] = min(1, max(0, -np.log(max(without, 1e-300) * prior.odds) / size))
+        if gain[j] < 0.01 or (prior.background and without * min(prior.odds, 1) >= 1):
+            gain[j] = fits[j] = 0
+        explained += gain[j]
+    for j in range(len(weights)):
+        weights[j] = gain[j] / explained
 
 
 @kernel

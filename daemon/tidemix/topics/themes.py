@@ -10,47 +10,48 @@ import numpy as np
 from tidemix.kernel import kernel
 from tidemix.topics.bags import Bags, Floats, Groups, Indices, Mask
 
-GROUPS = 30  # of the first cut; more find smaller themes, and more that are chance
-GROUP_DOCUMENTS = 8  # few documents are cut into fewer groups
+GROUPS = 25  # of the first cut; more find smaller themes, and more that are chance
+GROUP_DOCUMENTS = 8  # few documents are cut into fewer groups, of about so many
 PASSES = 6
-ALIKE = 0.2  # the cosine at which groups are joined; higher keeps sub-themes apart
+ALIKE = 0.2  # the cosine about the mean at which groups are joined; higher keeps sub-themes apart
+ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
+SMALLEST = 5  # documents in a theme
+RAREST = 3  # a word in fewer documents says nothing of a theme
 MARKS = 20  # the words by which a theme is recognised in other documents
 LIFT = 3  # how much more often than by chance they must meet there
 
 
-def find_themes(bags: Bags, seed: int) -> Indices:
+def find_themes(bags: Bags, seed: int, drafts: int = 0) -> Indices:
     """Each document's theme, counting from 0; or -1 if it shares no word with the others."""
     spread = bags.spread(1)
-    shared = spread >= min(3, max(spread.max(), 1))
+    shared = spread >= np.clip(spread.max(), 1, RAREST)
     bags = bags.only(shared)
     usable = bags.lengths > 0
     themes = np.full(bags.size, -1)
     if usable.any():
         vectors = _vectors(bags.where(usable), spread, shared)
-        groups = min(GROUPS, 1 + vectors.size // GROUP_DOCUMENTS)
-        labels = np.random.default_rng(seed).integers(groups, size=vectors.size)
+        groups = min(GROUPS, 3 + vectors.size // GROUP_DOCUMENTS)
+        rng = np.random.default_rng(seed)
+        labels = rng.integers(groups, size=vectors.size)
+        if drafts:
+            cuts = rng.integers(1 + groups // 2, size=(drafts, vectors.size))
+            _settle(_drafts(vectors, cuts), labels, PASSES)
         for passes in (PASSES, 2, 1):
             labels = _join(labels, _settle(vectors, labels, passes))
-        themes[usable] = labels
+        apart = _shared_words(vectors, labels * 0) <= ONE_SUBJECT * _shared_words(vectors, labels)
+        themes[usable] = labels * apart
     return themes
 
 
 def lasting_themes(older: Bags, newer: Bags, words: int, least: float, seed: int) -> Iterator[Bags]:
-    """The documents of each theme in `older` whose words meet in `least` documents of `newer`."""
-    labels = find_themes(older, seed)[older.documents]
-    themes = labels.max(initial=-1) + 1
-    if not themes:
+    """The documents of each theme in `older` whose words also meet in `least` of `newer`.
+
+    k-means finds groups in any text. Those that are chance fail in documents that it has not seen.
+    """
+    themes = find_themes(older, seed)
+    if themes.max(initial=-1) < 0:
         return
-    common = np.flatnonzero(older.spread(words) >= 3)
-    index = np.full(words, len(common))
-    index[common] = np.arange(len(common))
-    spread = np.bincount(
-        index[older.words] * themes + np.maximum(labels, 0), minlength=(len(common) + 1) * themes
-    ).reshape(-1, themes)[:-1]
-    order = np.argsort(-spread.max(1), kind="stable")
-    order = order[2 * spread.max(1)[order] > spread.sum(1)[order]]
-    owner = spread.argmax(1)[order]
-    marks = Groups.of([common[order[owner == theme][:MARKS]] for theme in range(themes)], words)
+    marks = _marks(older, themes, words)
     earlier, hits = older.hits(marks) >= 2, newer.hits(marks)
     mean = np.outer(newer.lengths, hits.sum(0) / (len(newer.words) + 1))
     chance, met = (1 - np.exp(-mean) * (1 + mean)).sum(0), (hits >= 2).sum(0)
@@ -58,12 +59,36 @@ def lasting_themes(older: Bags, newer: Bags, words: int, least: float, seed: int
         yield Bags.join([older.where(earlier[:, theme]), newer.where(hits[:, theme] >= 2)])
 
 
+def _marks(bags: Bags, themes: Indices, words: int) -> Groups:
+    """Each theme's most used words, among those of which it has over half the uses."""
+    used, index = np.unique(bags.words, return_inverse=True)
+    spread = np.zeros((len(used), themes.max() + 1))
+    np.add.at(spread, (index, themes[bags.documents]), 1)
+    most, total = spread.max(1), spread.sum(1)
+    order = np.argsort(-most, kind="stable")
+    order = order[((total >= RAREST) & (2 * most > total))[order]]
+    owner = spread[order].argmax(1)
+    return Groups.of([used[order[owner == k][:MARKS]] for k in range(spread.shape[1])], words)
+
+
 def _vectors(bags: Bags, spread: Indices, shared: Mask) -> Bags:
-    """Unit vectors of inverse document frequency, over the shared words numbered from 0."""
-    weights = np.log((bags.size + 1) / spread[bags.words])
+    """Unit tf-idf vectors, over the shared words numbered from 0."""
+    weights = bags.counts * np.log((bags.size + 1) / spread[bags.words])
     weights /= np.sqrt(np.bincount(bags.documents, weights**2))[bags.documents]
     words = (shared.cumsum() - 1)[bags.words]
     return Bags(words.astype(np.int32), weights.astype(np.float32), bags.starts)
+
+
+def _drafts(vectors: Bags, cuts: Indices) -> Bags:
+    """Settle each row of `cuts`, and describe each document by the groups that it fell in.
+
+    One cut of real text is much a matter of luck. What several agree on is not.
+    """
+    for labels in cuts:
+        _settle(vectors, labels, PASSES)
+    words = (cuts.T + np.arange(len(cuts)) * (cuts.max() + 1)).ravel().astype(np.int32)
+    weights = np.full(len(words), len(cuts) ** -0.5, np.float32)
+    return Bags(words, weights, np.arange(vectors.size + 1) * len(cuts))
 
 
 def _settle(vectors: Bags, labels: Indices, passes: int) -> Floats:
@@ -76,16 +101,15 @@ def _settle(vectors: Bags, labels: Indices, passes: int) -> Floats:
 
 
 def _join(labels: Indices, sums: Floats) -> Indices:
-    """Join the likest two groups until none are alike."""
+    """Join the two groups that differ from the mean in the likest way, until none are alike."""
     sizes = np.bincount(labels, minlength=sums.shape[1]).astype(np.float64)
     centred = sums - np.outer(sums.sum(1), sizes / len(labels))
     products = centred.T @ centred
     while True:
         # A document's likeness to itself is left out, or small groups would seem unlike any other.
-        lengths = np.sqrt(
-            np.maximum(products.diagonal() - sizes, 1e-3) * sizes / np.maximum(sizes - 1, 1)
-        )
-        cosines = np.triu(products / (np.outer(lengths, lengths) + 1e-9), 1)
+        between = np.maximum(products.diagonal() - sizes, 1e-3)
+        lengths = np.sqrt(between * sizes / np.maximum(sizes - 1, 1)) + 1e-9
+        cosines = np.triu(products / np.outer(lengths, lengths), 1)
         kept, gone = divmod(cosines.argmax(), len(cosines))
         if cosines[kept, gone] < ALIKE:
             return np.unique(labels, return_inverse=True)[1]
@@ -93,6 +117,13 @@ def _join(labels: Indices, sums: Floats) -> Indices:
         for table in (products, products.T, sizes):
             table[kept] += table[gone]
             table[gone] = 0
+
+
+def _shared_words(vectors: Bags, labels: Indices) -> float:
+    """How many words two documents of one group have in common, on average."""
+    spread = np.bincount(vectors.words * (labels.max() + 1) + labels[vectors.documents])
+    sizes = np.bincount(labels)
+    return float(spread @ (spread - 1) / max(sizes @ (sizes - 1), 1))
 
 
 @kernel

@@ -1,0 +1,104 @@
+"""How true the topic events are: on planted streams, and on news whose big stories are known.
+
+python -m benchmarks.topic_events [STREAM ...] [--seeds 101 102] [--data DIR] [--baseline]
+
+The `newsgroups` and `news` streams need a data folder of NAME.jsonl.gz files. For `news` it also
+holds known_events.jsonl, with lines such as
+{"corpus": "reuters", "date": "1987-06-02", "name": "Volcker goes", "words": ["volcker"]}.
+"""
+
+import argparse
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import mean, median
+
+import msgspec
+
+from benchmarks import refit_baseline
+from benchmarks.plant import KINDS, plant
+from benchmarks.planted.plan import MAX_LATE, Json
+from benchmarks.planted.score import score
+from benchmarks.topic_quality import read_rows
+from tidemix.topics.learner import TopicModel
+from tidemix.topics.settings import TopicSettings
+from tidemix_protocol import Document
+
+MEASURES = ("macro_f1", "false_events_per_100", "topic_recall", "mean_delay")
+DAY_MS = 86_400_000
+DENSE = 200  # documents on the median day, under which news is read by the week
+
+
+def history_of(documents: list[Document], period: str = "1h") -> list[Json]:
+    model = TopicModel(TopicSettings(period=period))
+    return msgspec.to_builtins(model.learn(documents) + model.close())
+
+
+def report_planted(name: str, seeds: list[int], corpus: Path | None, baseline: bool) -> None:
+    ours, theirs = [], []
+    for seed in seeds:
+        documents, truth = plant("default" if corpus else name, seed, corpus)
+        ours.append(score(truth, history_of(documents)))
+        if baseline:
+            theirs.append([score(truth, h) for h in refit_baseline.histories(documents, truth)])
+    rows = {name: _means(ours)}
+    if baseline:
+        by_threshold = map(_means, zip(*theirs, strict=True))
+        rows["  refit and threshold"] = max(by_threshold, key=lambda m: (m[0] or 0, -m[1]))
+    for label, means in rows.items():
+        cells = ("-" if value is None else f"{value:.2f}" for value in means)
+        print(f"{label:22}" + "".join(f"{cell:>22}" for cell in cells), flush=True)
+
+
+def _means(scores: list[Json]) -> list[float | None]:
+    columns = ([s[measure] for s in scores if s[measure] is not None] for measure in MEASURES)
+    return [mean(column) if column else None for column in columns]
+
+
+def report_news(data: Path) -> None:
+    known = read_rows(data / "known_events.jsonl")
+    for name in dict.fromkeys(event["corpus"] for event in known):
+        rows = read_rows(data / f"{name}.jsonl.gz")
+        days = len({row["ts"] // DAY_MS for row in rows})
+        period = "1d" if len(rows) >= DENSE * days else "1w"
+        history = history_of([Document(row["text"], row["ts"]) for row in rows], period)
+        events = [event for event in known if event["corpus"] == name]
+        missed = [event["name"] for event in events if not came_out(event, history)]
+        states = [[topic["state"] for topic in each["topics"]] for each in history]
+        print(
+            f"{name} ({period}): {len(events) - len(missed)} of {len(events)} events, "
+            f"{mean(s.count('new') for s in states):.2f} new a period, "
+            f"{median(len(s) - s.count('die') for s in states):.0f} live topics; missed {missed}"
+        )
+
+
+def came_out(event: Json, history: list[Json]) -> bool:
+    """Whether a topic with one of its words in the top ten was `new` then, or soon after."""
+    time = datetime.fromisoformat(event["date"]).replace(tzinfo=UTC).timestamp() * 1000
+    return any(
+        topic["state"] == "new" and any(word in event["words"] for word, _ in topic["words"][:10])
+        for period in [each for each in history if each["end"] > time][: MAX_LATE + 1]
+        for topic in period["topics"]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("streams", nargs="*", help=f"of {', '.join(KINDS)}, newsgroups and news")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105])
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--baseline", action="store_true", help="score refit and threshold too")
+    options = parser.parse_args()
+    possible = [*KINDS, *(("newsgroups", "news") if options.data else ())]
+    if unknown := set(options.streams) - set(possible):
+        parser.error(f"cannot make {unknown}; real text needs --data")
+    print(" " * 22 + "".join(f"{measure:>22}" for measure in MEASURES))
+    for name in options.streams or possible:
+        if name == "news":
+            report_news(options.data)
+        else:
+            corpus = options.data / "newsgroups.jsonl.gz" if name == "newsgroups" else None
+            report_planted(name, options.seeds, corpus, options.baseline)
+
+
+if __name__ == "__main__":
+    main()

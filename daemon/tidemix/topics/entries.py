@@ -1,0 +1,51 @@
+"""What a period's message says of each topic: its share, its words and its examples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tidemix.topics.bags import Floats, Indices
+from tidemix.topics.lda import Lda
+from tidemix.topics.sample import Part
+from tidemix.topics.sweep import Mixtures
+
+TOP_WORDS = 20
+EXAMPLES = 3
+
+
+def by_topic(mixtures: Mixtures, values: Floats, topics: int) -> list[float]:
+    """Add up, for each topic, a value that each document has for each of its topics."""
+    sums: list[float] = np.bincount(mixtures.topics.ravel(), values.ravel(), topics).tolist()
+    return sums
+
+
+def shares(part: Part, lda: Lda) -> list[float]:
+    """Each topic's share of the documents. The rest is background."""
+    _, weights, fits = part.mixtures
+    counted = weights * (fits > 0) if lda.prior.background else weights
+    sums = by_topic(part.mixtures, counted, lda.topics)
+    # Rounded down, so that they never sum to more than 1.
+    return [int(1e6 * each / max(1, part.bags.size)) / 1e6 for each in sums]
+
+
+def top_words(lda: Lda, spell: Sequence[str]) -> list[list[tuple[str, float]]]:
+    """Each topic's most used words, with their shares of its text."""
+    words, counts = (table[:, :TOP_WORDS] for table in lda.leaders)
+    probabilities = (counts / np.maximum(lda.tables.totals, 1e-30)[:, None]).round(6)
+    listed = probabilities > 0
+    spelled = [spell[word] for word in words[listed].tolist()]
+    pairs = list(zip(spelled, probabilities[listed].tolist(), strict=True))
+    ends = listed.sum(1).cumsum().tolist()
+    return [pairs[first:end] for first, end in zip([0, *ends], ends, strict=False)]
+
+
+def examples(part: Part, topics: int) -> list[list[int]]:
+    """For each topic, the numbers of the documents that are most surely about it."""
+    places, weights, fits = part.mixtures
+    main: tuple[Indices, Indices] = np.arange(len(weights)), weights.argmax(1)
+    merit = weights[main] * fits[main] * np.sqrt(part.bags.lengths)
+    order = np.lexsort((-merit, places[main]))
+    order = order[merit[order] > 0]
+    bounds = places[main][order].searchsorted(np.arange(topics + 1)).tolist()
+    numbers = part.numbers[order].tolist()
+    return [numbers[bounds[k] : min(bounds[k] + EXAMPLES, bounds[k + 1])] for k in range(topics)]

@@ -1,0 +1,36 @@
+"""The topics that a history opens with."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tidemix.topics.bags import Bags
+from tidemix.topics.evidence import Change, Slice
+from tidemix.topics.lda import Lda
+from tidemix.topics.profile import Profile
+from tidemix.topics.themes import SMALLEST, find_themes
+
+DRAFTS = 10  # rough cuts that vote; all later events rest on these topics, so they are worth it
+
+
+def open_topics(lda: Lda, slices: list[Slice]) -> Iterator[Change]:
+    """Find the themes of all the documents so far. There is one at least, however small.
+
+    Topics that came from fewer documents stay. One that turns out to hold several themes splits.
+    """
+    start, bags = slices[0].start, Bags.join(each.bags for each in slices)
+    themes = find_themes(bags, lda.prior.seed, DRAFTS)
+    sizes = np.bincount(themes[themes >= 0], minlength=1)
+    rates = bags.spread(lda.words) / max(len(bags.words), 1) * (len(sizes) > 1)
+    places, _, fits = lda.infer(bags)
+    holders = np.where(fits.any(1), places[np.arange(bags.size), fits.argmax(1)], lda.topics)
+    heirs: dict[int, list[int]] = {}
+    for theme in np.argsort(-sizes, kind="stable"):
+        if sizes[theme] >= np.clip(sizes.max(), 1, SMALLEST):
+            heirs.setdefault(int(np.bincount(holders[themes == theme]).argmax()), []).append(theme)
+    for holder, held in heirs.items():
+        columns = [Profile.of(bags.where(themes == each), rates).column(lda.words) for each in held]
+        if holder == lda.topics:
+            yield Change("new", start, [], columns)
+        elif len(held) > 1:
+            yield Change("split", start, [holder], columns)

@@ -1,0 +1,102 @@
+"""Splits: two sets of a topic's words were used together, and no longer are.
+
+The sets are chosen on one stage of text and tested on the next, since some cut always looks good
+on the documents that it was made from.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tidemix.kernel import kernel
+from tidemix.topics.bags import Bags, Floats, Groups, Indices
+from tidemix.topics.cohesion import FACTOR, SURE, Trial, cohesion
+from tidemix.topics.evidence import Change
+from tidemix.topics.lda import Lda
+
+ENOUGH = 16  # documents of the topic in each stage; fewer cannot show a cut, and cost time
+EDGE = 0.4  # words this near the cut, in root mean squares, belong to both sides and to neither
+APART = 0.3  # the most cohesion of the two sides
+SIDE = 0.15  # the least share of the topic's documents that a side has
+
+
+def find_splits(lda: Lda, trial: Trial) -> Iterator[Change]:
+    tested = np.flatnonzero(np.min([(hits >= 2).sum(0) for hits in trial.hits], 0) >= ENOUGH)
+    if not len(tested):
+        return
+    marks = [trial.marks[topic] for topic in tested]
+    pairs = _pairs(marks, trial.stages, lda.words)
+    sides = _sides(_affinity(pairs[1]) - _affinity(pairs[0]))
+    met = sides.mT @ pairs @ sides
+    was, *later = met[..., 0, 1] / np.sqrt(np.maximum(met[..., 0, 0] * met[..., 1, 1], 1))
+    for i in np.flatnonzero(np.max(later, 0) < np.minimum(APART, was / FACTOR)):
+        halves = [marks[i][side[: len(marks[i])] > 0] for side in sides[i].T]
+        if change := _confirm(lda, trial, trial.places[tested[i]], Groups.of(halves, lda.words)):
+            yield change
+
+
+def _confirm(lda: Lda, trial: Trial, place: int, halves: Groups) -> Change | None:
+    """If the fall is sure, each word's counts go to the side whose documents use it more."""
+    before, *later = (bags.hits(halves) for bags in trial.stages)
+    (was, was_error), (now, error) = (np.array(cohesion(h))[:, 0, 1] for h in (before, later[1]))
+    hits = np.vstack(later)
+    about = [(hits.sum(1) >= 2) & (hits[:, side] > hits[:, 1 - side]) for side in (0, 1)]
+    sizes = np.sum(about, 1)
+    if was - now <= SURE * np.hypot(error, was_error) or sizes.min() <= SIDE * sizes.sum():
+        return None
+    bags = Bags.join(trial.stages[1:])
+    claims = [bags.where(documents).spread(lda.words) ** 2 + 0.1 for documents in about]
+    counts = lda.column(place) / sum(claims)
+    return Change("split", trial.since, [place], [counts * claim for claim in claims])
+
+
+def _pairs(marks: list[Indices], stages: list[Bags], words: int) -> Floats:
+    """[stage, topic, mark, mark]: the documents that have both."""
+    width = max(map(len, marks))
+    topic_of = Groups.of(marks, words).of_word
+    rank_of = np.zeros(words, np.intp)
+    for row in marks:
+        rank_of[row] = np.arange(len(row))
+    pairs = np.zeros((len(stages), len(marks), width, width), np.float32)
+    for bags, table in zip(stages, pairs, strict=True):
+        _meet(bags, topic_of, rank_of, table, np.empty((len(marks), width + 1), np.intp))
+    return pairs + pairs.mT
+
+
+def _affinity(pairs: Floats) -> Floats:
+    """How much more often each two words meet than their degrees give, on a common scale."""
+    degree = pairs.sum(2, keepdims=True)
+    total = degree.sum(1, keepdims=True) + 1e-9
+    scale = 1 / np.sqrt(degree + total / 400)  # rare words would outweigh the rest with noise
+    affinity: Floats = (pairs - degree / total * degree.mT) * scale * scale.mT
+    return affinity
+
+
+def _sides(change: Floats) -> Floats:
+    """[topic, mark, side], from the sign of each matrix's leading eigenvector.
+
+    Repeated squaring does all topics at once, in a tenth of the time of a full decomposition.
+    """
+    shift = np.linalg.norm(change, axis=(1, 2), keepdims=True) / 2
+    power = change + shift * np.eye(change.shape[1], dtype=np.float32)
+    for _ in range(6):
+        power = power @ power
+        power /= np.abs(power).max((1, 2), keepdims=True) + 1e-30
+    vectors = power[np.arange(len(power)), power.diagonal(0, 1, 2).argmax(1)]
+    edge = EDGE * np.sqrt((vectors * vectors).mean(1, keepdims=True))
+    return np.stack([vectors > edge, vectors < -edge], 2).astype(np.float32)
+
+
+@kernel
+def _meet(bags: Bags, topic_of: Indices, rank_of: Indices, pairs: Floats, met: Indices) -> None:
+    """Count each pair once. A row of `met` has a topic's marks in the document, and how many."""
+    for document in range(len(bags.starts) - 1):
+        for topic in range(len(met)):
+            met[topic, -1] = 0
+        for word in bags.words[bags.starts[document] : bags.starts[document + 1]]:
+            topic, rank = topic_of[word], rank_of[word]
+            if topic >= 0:
+                count = met[topic, -1]
+                for other in range(count):
+                    pairs[topic, rank, met[topic, other]] += 1
+                met[topic, count], met[topic, -1] = rank, count + 1
