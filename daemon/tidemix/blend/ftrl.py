@@ -41,6 +41,9 @@ _FAST_PRIOR = 12.0
 _EVEN_LEAD = 6.5
 # ...and at which it takes over. By chance alone a lead reaches x about once in eˣ tries.
 _BREAK_LEAD = 14.0
+# What the fastest learner keeps when a settled stream breaks. Its last quadratics were taken at
+# weights that were far off, and would hold it there. On a restless stream they serve it well.
+_AFTER_BREAK = 0.15
 # The most that one block adds to a lead, so that no lucky record takes over. Less reacts later.
 _LUCK = 4.0
 # A learner with less say than this gets none, which keeps the zeros exact.
@@ -152,7 +155,7 @@ def unit(totals: Floats) -> float:
 
 
 @inner
-def learn_pending(learners: Learners) -> bool:
+def learn_pending(learners: Learners, settled: bool) -> bool:
     """Move the pending row into every learner. Returns whether a faster one took over."""
     ledger, leads = learners.ledger, learners.leads
     pending = ledger.totals[ONLY, PENDING]
@@ -172,6 +175,8 @@ def learn_pending(learners: Learners) -> bool:
         put(leads, j, 0.0)
         if j < best:
             combine(ledger, ONLY, LEARNED + j, 0.0, LEARNED + best, 1.0)
+    if settled:
+        combine(ledger, ONLY, LEARNED + LEARNERS - 1, _AFTER_BREAK, PENDING, 0.0)
     return True
 
 

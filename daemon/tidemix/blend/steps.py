@@ -193,7 +193,7 @@ def _step(memory: Memory, bench: Bench, size: int, guarded: bool, settle: bool) 
     counters, was_held = memory.counters, guard.is_held(memory.guard)
     verdict = guard.judge(memory.guard) if guarded else guard.TRUST
     flipped, trusted = was_held != guard.is_held(memory.guard), verdict == guard.TRUST
-    broke = trusted and ftrl.learn_pending(learners)
+    broke = trusted and ftrl.learn_pending(learners, counters[UNSETTLED, VALUE] == 0.0)
     if broke:
         put(counters, UNSETTLED, _UNSETTLED_RECORDS)
     if verdict == guard.HOLD:

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.blend_streams import deal, distance, generate, inverted, merge, relabel, rescore
+from tests.blend.oracles import gap, learned, loss_of, size_of
+from tests.blend.test_state import eventful
+from tidemix.blend.learner import Blend
+from tidemix.runtime.checkpoint import pack, unpack
+
+STREAM = generate(60_000)
+
+
+@pytest.mark.parametrize("every", [37, 1500])
+def test_with_one_worker_the_merged_blend_is_the_replica(every):
+    batch, merged, replica = eventful(), Blend(), Blend()
+    for row in range(0, len(batch), every):
+        replica.learn(batch[row : row + every])
+        merged.absorb(unpack(pack(replica.increment())))
+        ours, theirs = merged.snapshot(), replica.snapshot()
+        assert (ours.records, ours.ts, ours.held) == (theirs.records, theirs.ts, theirs.held)
+        assert ours.weights == pytest.approx(theirs.weights, abs=1e-9)
+        assert ours.log_loss.models == pytest.approx(theirs.log_loss.models)
+        for segment, weights in theirs.segments.items():
+            assert ours.segments[segment] == pytest.approx(weights, abs=1e-9)
+
+
+@pytest.mark.parametrize("every", [300, 20_000])
+def test_three_workers_end_where_one_stream_does(every):
+    merged = Blend()
+    assert not any(each.sudden for each in merge(merged, deal(STREAM), every))
+    assert merged.records == len(STREAM)
+    assert loss_of(STREAM, merged.weights) < loss_of(STREAM, learned(STREAM).weights) + 2e-5
+
+
+@pytest.mark.parametrize("every", [20, 5000])
+def test_workers_drop_a_broken_model_and_say_so_at_once(every):
+    merged = learned(STREAM)
+    merged.settle()
+    merged.snapshot()
+    published = merge(merged, deal(inverted(STREAM, "best")[: every * 3 + 600]), every)
+    assert any(each.sudden for each in published)
+    assert merged.weights["best"] < 0.1
+
+
+@pytest.mark.parametrize("every", [5, 5000])
+def test_workers_hold_through_an_outage_and_let_go(every):
+    merged = learned(STREAM)
+    merged.settle()
+    before = merged.weights
+    during = merge(merged, deal(relabel(STREAM[: every * 6 + 600], 0)), every)
+    assert next(each for each in during if each.snapshot.held).sudden
+    assert during[-1].snapshot.held
+    after = merge(merged, deal(STREAM[:300]), every)
+    assert not after[-1].snapshot.held
+    assert max(distance(before, each.snapshot.weights) for each in during + after) < 0.05
+
+
+def test_workers_may_each_have_models_and_segments_of_their_own():
+    shares = [
+        replace(
+            rescore(share, absent, np.nan),
+            segment_names=(f"no {absent}",),
+            segments=np.zeros(len(share), np.int64),
+        )
+        for share, absent in zip(deal(STREAM), ("best", "good", "fair"), strict=True)
+    ]
+    snapshot = merge(Blend(), shares, 2000)[-1].snapshot
+    assert set(snapshot.weights) == set(STREAM.models)
+    for share in shares:
+        assert gap(share, snapshot.segments.get(share.segment_names[0], snapshot.weights)) < 1e-3
+
+
+def test_odd_first_records_do_not_fix_the_classes_of_the_merged_blend():
+    merged = Blend()
+    merge(merged, [generate(5, classes=3)], 5)
+    for row in range(0, 30, 3):
+        replica = Blend.restore(merged.state())
+        replica.learn(STREAM[row : row + 3])
+        merged.absorb(replica.increment())
+    assert merged.snapshot().classes == 2
+
+
+def test_a_first_increment_of_no_importance_can_be_published():
+    idle = replace(STREAM[:3], weights=np.zeros(3))
+    assert merge(Blend(), [idle], 3)[-1].snapshot.weights == dict.fromkeys(STREAM.models, 0.25)
+
+
+def test_64_models_in_100_segments_make_an_increment_under_a_megabyte():
+    batch = generate(2000, noises={str(model): 1.0 for model in range(64)})
+    names, places = tuple(map(str, range(100))), np.arange(len(batch)) % 100
+    assert size_of(learned(replace(batch, segment_names=names, segments=places)).increment()) < 1e6
