@@ -11,23 +11,26 @@ WORDS = 8
 
 
 def summary(statuses: Sequence[Status]) -> Iterator[str]:
-    scores = [status for status in statuses if status.job != "topics"]
-    documents = [status for status in statuses if status.job == "topics"]
+    """What this worker did. A job that it only stood by for is left out."""
+    worked = [status for status in statuses if status.commits or status.role == "working"]
+    scores = [status for status in worked if status.job != "topics"]
+    documents = [status for status in worked if status.job == "topics"]
     if scores:
         tally = sum((status.tally for status in scores), Tally())
-        yield from _counts("Scores", tally, counted(tally.published["weights"], "snapshot"))
+        yield from _counts("Scores", tally, tally.published["weights"], "snapshot")
         yield from _weights(scores[-1])
     for status in documents:
-        periods = counted(status.tally.published["evolution"], "period")
-        yield from _counts("Documents", status.tally, periods)
+        yield from _counts("Documents", status.tally, status.tally.published["evolution"], "period")
         yield from _topics(status)
 
 
-def _counts(name: str, tally: Tally, published: str) -> Iterator[str]:
+def _counts(name: str, tally: Tally, published: int, noun: str) -> Iterator[str]:
     read = f"{tally.accepted:,} learned, {tally.rejected.total():,} rejected"
     if tally.tombstones:
         read += f", {counted(tally.tombstones, 'tombstone')} skipped"
-    yield f"{name}: {read}; {published} published"
+    if published:
+        read += f"; {counted(published, noun)} published"
+    yield f"{name}: {read}"
     for cause, count in tally.rejected.most_common():
         yield f"  {count:,} rejected ({cause}), the first at {tally.reasons[cause]}"
 

@@ -83,14 +83,15 @@ class Worker:
 
     def _restore(self) -> Task:
         status, began = self.status, self._clock()
-        status.role = "restoring"
+        waited, status.role = status.role != "starting", "restoring"
         state = self._transport.restore()
         task = self._make_task(unpack(state) if state else {})
         self._committed_at = self._clock()
         status.restore_seconds = self._committed_at - began
         status.resumed, status.state_bytes = bool(state), len(state or b"")
         status.role, status.problem, status.view = "working", None, task.view()
-        log.debug("The %s job is working, in generation %d.", status.job, task.generation)
+        if waited:
+            log.info("This worker has the %s job, in generation %d.", status.job, task.generation)
         return task
 
     def _commit(self, task: Task) -> None:
