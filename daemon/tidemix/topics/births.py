@@ -37,7 +37,7 @@ class Births:
             if all(_cosine(theme.children[0], story) < KIN for story in stories):
                 yield theme
         for story in stories:
-            evidence.expect(np.flatnonzero(story >= 1))
+            evidence.expect(np.flatnonzero(story >= 1), np.maximum)
 
     def _stories(self, evidence: Evidence, known: Leaders) -> list[Doubles]:
         now, rates = evidence.slices[-1], evidence.rates

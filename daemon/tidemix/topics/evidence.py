@@ -71,10 +71,14 @@ class Evidence:
         documents = np.cumsum([each.bags.size for each in reversed(self.slices)])
         return self.slices[-max(least, int(documents.searchsorted(POOL)) + 1) :]
 
-    def expect(self, words: Indices) -> None:
-        """Take the last slice's rates of these words as usual: what changed them is reported."""
+    def expect(self, words: Indices, bound: np.ufunc) -> None:
+        """Raise or lower these words' usual rates to those of the last slice.
+
+        After a birth its words are not news again; after a death their return is.
+        """
         last = self.slices[-1].bags
-        self.rates[words] = last.spread(len(self.rates))[words] / max(len(last.words), 1)
+        latest = last.spread(len(self.rates))[words] / max(len(last.words), 1)
+        self.rates[words] = bound(self.rates[words], latest)
 
     def forget(self, gone: Mask) -> None:
         self.rates[gone[: len(self.rates)]] = 0

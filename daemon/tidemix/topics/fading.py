@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-FADED = 0.25  # of its usual support; higher takes a lull for a death
+FADED = 0.22  # of its usual support; higher takes a lull for a death
 FLOOR = 0.002  # the least usual support, so that a topic cannot dwindle for ever
 DOUBT = 1.0  # the shortfall in support that proves a death; it makes thin streams wait longer
 LIFE = 20  # usual support is the mean over about so many slices
-CAP = 2  # a surge counts as so many times the usual, so that its end is no death
+CAP = 1.5  # a surge counts as so many times the usual, so that its end is no death
 
 
 @dataclass

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from tidemix.topics.births import Births
 from tidemix.topics.cohesion import Trial, find_merges
 from tidemix.topics.evidence import SLICES, Change, Evidence, Slice, documents_in
@@ -12,7 +14,7 @@ from tidemix.topics.lda import Lda, Leaders
 from tidemix.topics.opening import open_topics
 from tidemix.topics.splits import find_splits
 
-SETTLED = 200  # topics that open from fewer documents are looked at again at four times as many
+SETTLED = 1000  # topics that open from fewer documents are looked at again at four times as many
 RIPE = 4  # the age, in stages, at which a topic has a past that a change can be tested against
 
 
@@ -57,7 +59,7 @@ class Judge:
         yield from self.births.find(self.evidence, known, lda.prior.seed)
         for death in deaths:
             words = known.words[death.parents[0]]
-            self.evidence.expect(words[words >= 0])
+            self.evidence.expect(words[words >= 0], np.minimum)
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"evidence": self.evidence.state(), "births": asdict(self.births)}

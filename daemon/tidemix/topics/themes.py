@@ -13,7 +13,7 @@ from tidemix.topics.bags import Bags, Floats, Groups, Indices, Mask
 GROUPS = 25  # of the first cut; more find smaller themes, and more that are chance
 GROUP_DOCUMENTS = 8  # few documents are cut into fewer groups, of about so many
 PASSES = 6
-ALIKE = 0.2  # the cosine about the mean at which groups are joined; higher keeps sub-themes apart
+ALIKE = 0.25  # the cosine about the mean at which groups are joined; higher keeps sub-themes apart
 ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
 SMALLEST = 5  # documents in a theme
 RAREST = 3  # a word in fewer documents says nothing of a theme
@@ -101,20 +101,23 @@ def _settle(vectors: Bags, labels: Indices, passes: int) -> Floats:
 
 
 def _join(labels: Indices, sums: Floats) -> Indices:
-    """Join the two groups that differ from the mean in the likest way, until none are alike."""
+    """Join the two groups that differ from the mean in the likest way, until none are alike.
+
+    Joined groups count by the mean of their parts' cosines: their sum would be like everything.
+    """
     sizes = np.bincount(labels, minlength=sums.shape[1]).astype(np.float64)
     centred = sums - np.outer(sums.sum(1), sizes / len(labels))
     products = centred.T @ centred
+    # A document's likeness to itself is left out, or small groups would seem unlike any other.
+    between = np.maximum(products.diagonal() - sizes, 1e-3)
+    lengths = np.sqrt(between * sizes / np.maximum(sizes - 1, 1))
     while True:
-        # A document's likeness to itself is left out, or small groups would seem unlike any other.
-        between = np.maximum(products.diagonal() - sizes, 1e-3)
-        lengths = np.sqrt(between * sizes / np.maximum(sizes - 1, 1)) + 1e-9
-        cosines = np.triu(products / np.outer(lengths, lengths), 1)
+        cosines = np.triu(products / (np.outer(lengths, lengths) + 1e-9), 1)
         kept, gone = divmod(cosines.argmax(), len(cosines))
         if cosines[kept, gone] < ALIKE:
             return np.unique(labels, return_inverse=True)[1]
         labels[labels == gone] = kept
-        for table in (products, products.T, sizes):
+        for table in (products, products.T, lengths):
             table[kept] += table[gone]
             table[gone] = 0
 
