@@ -20,8 +20,8 @@ from tidemix_protocol.errors import TidemixError
 
 log = logging.getLogger(__name__)
 
-# The state is large. It is stored soon when messages wait on it, and otherwise only often enough
-# to bound the work that a crash repeats; in both cases at most a twentieth of the time goes on it.
+# The state is large. It is stored soon when messages wait on it, unless that would take over a
+# twentieth of the time, and otherwise only often enough to bound the work that a crash repeats.
 _PUBLISH_SECONDS = 1.0
 _SAVE_SECONDS = 10.0
 _WORK_PER_COMMIT = 20
@@ -71,7 +71,7 @@ class TopicTask(Task):
 
     def patience(self, commit_seconds: float) -> float:
         least = _PUBLISH_SECONDS if self.work.outputs else _SAVE_SECONDS
-        return max(least, _WORK_PER_COMMIT * commit_seconds)
+        return max(least, min(_WORK_PER_COMMIT * commit_seconds, _SAVE_SECONDS))
 
     def checkpoint(self, now: float) -> State:
         return {
