@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from tidemix.topics.bags import Bags
-from tidemix.topics.cohesion import cohesion
 from tidemix.topics.corpus import Corpus
+from tidemix.topics.events.cohesion import cohesion
 from tidemix.topics.lda import Lda
 from tidemix.topics.sweep import Prior
 

@@ -4,26 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tidemix.topics.bags import Floats, Indices
+from tidemix.topics.bags import Indices
 from tidemix.topics.lda import Lda
 from tidemix.topics.sample import Part
-from tidemix.topics.sweep import Mixtures
 
 TOP_WORDS = 20
 EXAMPLES = 3
-
-
-def by_topic(mixtures: Mixtures, values: Floats, topics: int) -> list[float]:
-    """Add up, for each topic, a value that each document has for each of its topics."""
-    sums: list[float] = np.bincount(mixtures.topics.ravel(), values.ravel(), topics).tolist()
-    return sums
 
 
 def shares(part: Part, lda: Lda) -> list[float]:
     """Each topic's share of the documents. The rest is background."""
     _, weights, fits = part.mixtures
     counted = weights * (fits > 0) if lda.prior.background else weights
-    sums = by_topic(part.mixtures, counted, lda.topics)
+    sums = part.mixtures.by_topic(counted, lda.topics)
     # Rounded down, so that they never sum to more than 1.
     return [int(1e6 * each / max(1, part.bags.size)) / 1e6 for each in sums]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tidemix.kernel import kernel
 from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
-from tidemix.topics.sweep import FEW, KNOWN, SCALE, TOKENS, Mixtures, Prior, Room, Tables, sweep
+from tidemix.topics.sweep import KNOWN, SCALE, TOKENS, Mixtures, Prior, Room, Tables, sweep
 
 PLACES = 8  # room for topics is made so many at a time, the width of a vector instruction
 
@@ -109,7 +109,7 @@ class Lda:
         self.rank()
 
     def _sweep(self, bags: Bags, learned: Mask, memory: float) -> Mixtures:
-        mixtures = no_mixtures(bags.size)
+        mixtures = Mixtures.blank(bags.size)
         room = Room.make(bags.lengths.max(initial=0), self.topics)
         sweep(bags, learned, self.tables, self.prior, float(memory), mixtures, room)
         return mixtures
@@ -144,11 +144,6 @@ class Lda:
         return cls(prior, tables, Leaders(*state["leaders"]), state["risen"].copy())
 
 
-def no_mixtures(documents: int) -> Mixtures:
-    shape = (documents, FEW)
-    return Mixtures(np.zeros(shape, np.int16), *np.zeros((2, *shape), np.float32))
-
-
 @kernel
 def _rank(counts: Floats, risen: Indices, leaders: Leaders) -> None:
     """Put each row in order by the present counts, then let the risen words in."""
@@ -157,7 +152,7 @@ def _rank(counts: Floats, risen: Indices, leaders: Leaders) -> None:
     for k in range(len(words)):
         for place in range(last + 1):
             word = words[k, place]
-            count = counts[word, k] if word >= 0 else np.float32(0)
+            count = counts[word, k] if word >= 0 else 0.0
             _promote(leaders, k, place, word if count else -1, count)
     for word in risen:
         for k in range(len(words)):

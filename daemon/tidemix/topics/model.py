@@ -13,9 +13,9 @@ import numpy as np
 from tidemix.topics import entries
 from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
 from tidemix.topics.corpus import Corpus
-from tidemix.topics.evidence import Change, Slice
-from tidemix.topics.fading import Track
-from tidemix.topics.judge import Judge
+from tidemix.topics.events.evidence import Change, Slice
+from tidemix.topics.events.fading import Track
+from tidemix.topics.events.judge import Judge
 from tidemix.topics.lda import Lda, Leaders
 from tidemix.topics.sample import Part, Sample
 from tidemix.topics.settings import TopicSettings
@@ -88,7 +88,7 @@ class Model:
         changes = self._changes(start, part, known) if part.bags.size else []
         deaths = [(change.parents[0], change) for change in changes if change.state == "die"]
         last_words = entries.top_words(lda, spell) if deaths else []
-        origins = self._apply(changes)
+        origins = self._apply(changes, thinning=self._sample.offered / max(part.bags.size, 1))
         if changes:
             lda.rank()
             part = part._replace(mixtures=self._refit(part, changes, origins))
@@ -119,10 +119,10 @@ class Model:
         if self._settings.count:
             blank = [np.zeros(0)] * self._settings.count
             return [] if self._tracks else [Change("new", start, [], blank)]
-        support = entries.by_topic(part.mixtures, part.mixtures.fits, self._lda.topics)
+        support = part.mixtures.by_topic(part.mixtures.fits, self._lda.topics)
         for place, track in self._tracks.items():
             track.support += support[place]
-        period = Slice(start, part.bags, strays=~part.mixtures.fits.any(1))
+        period = Slice(start, part.bags, strays=part.mixtures.fits.max(1) == 0)
         changes, staying, room = [], set(self._tracks), MOST_TOPICS - len(self._tracks)
         for change in self._judge.changes(period, self._lda, self._tracks, known):
             added = len(change.children) - len(change.parents)
@@ -131,8 +131,11 @@ class Model:
                 staying, room = staying.difference(change.parents), room - added
         return changes
 
-    def _apply(self, changes: list[Change]) -> dict[int, Change]:
-        """Returns the places of the topics that begin, with the move that made each."""
+    def _apply(self, changes: list[Change], thinning: float) -> dict[int, Change]:
+        """Returns the places of the topics that begin, with the move that made each.
+
+        A new topic's counts come from the sample, which has one in `thinning` of the documents.
+        """
         for place in (place for change in changes for place in change.parents):
             self._lda.clear(place)
             del self._tracks[place]
@@ -140,7 +143,7 @@ class Model:
         empty = (place for place in count() if place not in self._tracks)
         for change in changes:
             for column, place in zip(change.children, empty, strict=False):
-                self._lda.fill(place, column)
+                self._lda.fill(place, column * thinning if change.state == "new" else column)
                 self._tracks[place], origins[place] = Track(self._next_id), change
                 self._next_id += 1
         self._set_odds()
@@ -156,12 +159,13 @@ class Model:
         old, new = part.mixtures, self._lda.infer(part.bags)
         began, ended = np.zeros((2, self._lda.topics), bool)
         began[list(origins)] = ended[[k for change in changes for k in change.parents]] = True
-        changed = (ended[old.topics] * old.weights + began[new.topics] * new.fits).any(1)
-        support = entries.by_topic(new, new.fits, self._lda.topics)
+        changed = (ended[old.topics] * old.weights + began[new.topics] * new.fits).sum(1) > 0
+        support = new.by_topic(new.fits, self._lda.topics)
         for place, change in origins.items():
             # A story is held to its first size, or it would live on as whatever came after it.
             self._tracks[place].usual = change.sudden * BIRTH * support[place] / part.bags.size
-        return Mixtures(*(np.where(changed[:, None], *pair) for pair in zip(new, old, strict=True)))
+        new.topics[~changed], new.weights[~changed], new.fits[~changed] = old.where(~changed)
+        return new
 
     def _bags(self, corpus: Corpus) -> Bags:
         bags = Bags.of(corpus)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from tidemix.topics.bags import Bags, Indices, Mask
-from tidemix.topics.lda import no_mixtures
 from tidemix.topics.sweep import Mixtures
 from tidemix_protocol import Example
 
@@ -25,13 +25,14 @@ class Part(NamedTuple):
     def where(self, wanted: Mask) -> "Part":
         if wanted.all():
             return self
-        mixtures = Mixtures(*(table[wanted] for table in self.mixtures))
-        return Part(self.numbers[wanted], self.bags.where(wanted), mixtures)
+        return Part(self.numbers[wanted], self.bags.where(wanted), self.mixtures.where(wanted))
 
     @classmethod
     def join(cls, parts: list["Part"]) -> "Part":
         if len(parts) < 2:
-            return parts[0] if parts else cls(np.zeros(0, np.intp), Bags.join([]), no_mixtures(0))
+            return (
+                parts[0] if parts else cls(np.zeros(0, np.intp), Bags.join([]), Mixtures.blank(0))
+            )
         numbers, bags, mixtures = zip(*parts, strict=True)
         tables = map(np.concatenate, zip(*mixtures, strict=True))
         return cls(np.concatenate(numbers), Bags.join(bags), Mixtures(*tables))
@@ -44,32 +45,37 @@ class Sample:
         self.offered = 0
         self._parts: list[Part] = []
         self._load = 0
+        self._highest: np.uint64 | None = None  # the hash past which a full sample takes nothing
         self._examples: dict[int, Example] = {}
         # Most examples are never shown, so those of the last batch are made only on demand.
-        self._last_batch: tuple[Indices, Callable[[int], Example]] | None = None
+        self._describe: Callable[[int], Example] | None = None
 
     def add(
         self, bags: Bags, mixtures: Mixtures, wanted: Mask, describe: Callable[[int], Example]
     ) -> None:
         self._describe_last_batch()
-        numbers = self.offered + np.arange(bags.size)
-        self.offered += bags.size
-        part = Part(numbers, bags, mixtures).where(wanted & (bags.lengths > 0))
+        wanted = wanted & (bags.lengths > 0)
+        first, places = self.offered, np.flatnonzero(wanted)
+        numbers = first + wanted.cumsum() - 1
+        if self._highest is not None:
+            wanted &= _hashes(numbers) < self._highest
+        part = Part(numbers, bags, mixtures).where(wanted)
+        self.offered += len(places)
         self._parts.append(part)
-        self._last_batch = numbers, describe
+        self._describe = lambda number: describe(int(places[number - first]))
         self._load += len(part.bags.words) + EXAMPLE_WORDS * part.bags.size
         if self._load > 2 * ROOM or len(self._parts) > 1000:
             self.gather()
 
     def gather(self) -> Part:
         """The sample so far."""
-        part = Part.join(self._parts)
+        part, self._highest = Part.join(self._parts), None
         loads = part.bags.lengths + EXAMPLE_WORDS
         if loads.sum() > ROOM:
-            # Multiples of the golden ratio fall evenly, and in step with no cycle of sources.
-            order = np.argsort(part.numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
-            kept = np.zeros(len(order), bool)
-            kept[order] = loads[order].cumsum() - loads[order] < ROOM
+            hashes = _hashes(part.numbers)
+            order = hashes.argsort()
+            self._highest = hashes[order[loads[order].cumsum().searchsorted(ROOM)]]
+            kept = hashes <= self._highest
             for number in part.numbers[~kept].tolist():
                 self._examples.pop(number, None)
             part, loads = part.where(kept), loads[kept]
@@ -77,10 +83,9 @@ class Sample:
         return part
 
     def example(self, number: int) -> Example:
-        if number in self._examples or self._last_batch is None:
+        if number in self._examples or self._describe is None:
             return self._examples[number]
-        numbers, describe = self._last_batch
-        return describe(number - int(numbers[0]))
+        return self._describe(number)
 
     def forget(self, gone: Mask) -> None:
         part = self.gather()
@@ -88,9 +93,9 @@ class Sample:
         self.gather()
 
     def _describe_last_batch(self) -> None:
-        for number in self._parts[-1].numbers.tolist() if self._last_batch else ():
+        for number in self._parts[-1].numbers.tolist() if self._describe else ():
             self._examples[number] = self.example(number)
-        self._last_batch = None
+        self._describe = None
 
     def state(self) -> dict[str, Any]:
         self._describe_last_batch()
@@ -111,3 +116,8 @@ class Sample:
         sample._examples = dict(zip(numbers.tolist(), examples, strict=True))
         sample.gather()
         return sample
+
+
+def _hashes(numbers: Indices) -> NDArray[np.uint64]:
+    """Multiples of the golden ratio fall evenly, and in step with no cycle of sources."""
+    return numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

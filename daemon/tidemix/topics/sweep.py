@@ -51,6 +51,18 @@ class Mixtures(NamedTuple):
     weights: Floats  # a row sums to 1, or to 0 if no topic explains the document
     fits: Floats  # log likelihood gained for each word, beyond `Prior.odds`; from 0 to 1
 
+    @classmethod
+    def blank(cls, documents: int) -> "Mixtures":
+        shape = (documents, FEW)
+        return cls(np.zeros(shape, np.int16), *np.zeros((2, *shape), np.float32))
+
+    def where(self, documents: Mask) -> "Mixtures":
+        return Mixtures(self.topics[documents], self.weights[documents], self.fits[documents])
+
+    def by_topic(self, values: Floats, topics: int) -> list[float]:
+        """Add up, for each topic, a value that each document has for each of its topics."""
+        return list(np.bincount(self.topics.ravel(), values.ravel(), topics).tolist())
+
 
 class Room(NamedTuple):
     """Where one document is worked on. `i` counts its words, `k` all topics and `j` its few."""

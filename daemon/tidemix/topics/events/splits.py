@@ -10,8 +10,8 @@ import numpy as np
 
 from tidemix.kernel import kernel
 from tidemix.topics.bags import Bags, Floats, Groups, Indices
-from tidemix.topics.cohesion import FACTOR, SURE, Trial, cohesion
-from tidemix.topics.evidence import Change
+from tidemix.topics.events.cohesion import FACTOR, SURE, Trial, cohesion
+from tidemix.topics.events.evidence import Change
 from tidemix.topics.lda import Lda
 
 ENOUGH = 16  # documents of the topic in each stage; fewer cannot show a cut, and cost time

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidemix.topics.births import Births
-from tidemix.topics.cohesion import Trial, find_merges
-from tidemix.topics.evidence import SLICES, Change, Evidence, Slice, documents_in
-from tidemix.topics.fading import Track
+from tidemix.topics.events.births import Births
+from tidemix.topics.events.cohesion import Trial, find_merges
+from tidemix.topics.events.evidence import SLICES, Change, Evidence, Slice, documents_in
+from tidemix.topics.events.fading import Track
+from tidemix.topics.events.opening import open_topics
+from tidemix.topics.events.splits import find_splits
 from tidemix.topics.lda import Lda, Leaders
-from tidemix.topics.opening import open_topics
-from tidemix.topics.splits import find_splits
 
 SETTLED = 1000  # topics that open from fewer documents are looked at again at four times as many
 RIPE = 4  # the age, in stages, at which a topic has a past that a change can be tested against
@@ -66,8 +66,5 @@ class Judge:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        parts = {
-            "evidence": Evidence.restore(state["evidence"]),
-            "births": Births(**state["births"]),
-        }
-        return cls(**state | parts)
+        evidence, births = Evidence.restore(state["evidence"]), Births(**state["births"])
+        return cls(evidence, births, state["slices"], state["opened_from"])

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidemix.topics.bags import Bags
-from tidemix.topics.evidence import Change, Slice
+from tidemix.topics.events.evidence import Change, Slice
+from tidemix.topics.events.profile import Profile
+from tidemix.topics.events.themes import SMALLEST, find_themes
 from tidemix.topics.lda import Lda
-from tidemix.topics.profile import Profile
-from tidemix.topics.themes import SMALLEST, find_themes
 
 DRAFTS = 10  # rough cuts that vote; all later events rest on these topics, so they are worth it
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tidemix.topics.bags import Bags, Doubles
-from tidemix.topics.evidence import Change, Evidence, documents_in
+from tidemix.topics.events.evidence import Change, Evidence, documents_in
+from tidemix.topics.events.profile import Profile
+from tidemix.topics.events.stories import find_stories
+from tidemix.topics.events.themes import SMALLEST, lasting_themes
 from tidemix.topics.lda import Leaders
-from tidemix.topics.profile import Profile
-from tidemix.topics.stories import find_stories
-from tidemix.topics.themes import SMALLEST, lasting_themes
 
 STRONG = 4.0  # the least strength of a story; lower reports chance, higher misses small stories
 PACE = 0.7  # stories a period: some streams surge all the time, and only their strongest are news

@@ -12,7 +12,7 @@ from tidemix.topics.bags import Bags, Floats, Groups, Indices, Mask
 
 GROUPS = 25  # of the first cut; more find smaller themes, and more that are chance
 GROUP_DOCUMENTS = 8  # few documents are cut into fewer groups, of about so many
-PASSES = 6
+PASSES = 6  # of k-means; the groups hardly move after that
 ALIKE = 0.25  # the cosine about the mean at which groups are joined; higher keeps sub-themes apart
 ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
 SMALLEST = 5  # documents in a theme
@@ -22,7 +22,10 @@ LIFT = 3  # how much more often than by chance they must meet there
 
 
 def find_themes(bags: Bags, seed: int, drafts: int = 0) -> Indices:
-    """Each document's theme, counting from 0; or -1 if it shares no word with the others."""
+    """Each document's theme, counting from 0; or -1 if it shares no word with the others.
+
+    `drafts` is how many rough cuts vote on the first one.
+    """
     spread = bags.spread(1)
     shared = spread >= np.clip(spread.max(), 1, RAREST)
     bags = bags.only(shared)
@@ -126,7 +129,7 @@ def _shared_words(vectors: Bags, labels: Indices) -> float:
     """How many words two documents of one group have in common, on average."""
     spread = np.bincount(vectors.words * (labels.max() + 1) + labels[vectors.documents])
     sizes = np.bincount(labels)
-    return float(spread @ (spread - 1) / max(sizes @ (sizes - 1), 1))
+    return float(spread @ (spread - 1)) / max(float(sizes @ (sizes - 1)), 1)
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidemix.topics.bags import Bags, Doubles, Indices, Mask
-from tidemix.topics.themes import RAREST
+from tidemix.topics.events.themes import RAREST
 
 SWELL = 1.5  # a word's rate wanders by about this factor when nothing has happened
 UNSEEN = 0.3  # documents in which any word may turn up
@@ -53,7 +53,7 @@ class Surge(NamedTuple):
         others = np.maximum(extra[self.words] - inside[self.documents], 0)
         gains = np.log1p(others / ((self.seen - extra) * room)[self.words])
         cost = extra.sum() * np.maximum(self.room / room, 1 / inside.sum())
-        return np.bincount(self.documents, gains, len(inside)) > cost + JOIN
+        return np.asarray(np.bincount(self.documents, gains, len(inside)) > cost + JOIN)
 
 
 def find_stories(bags: Bags, rates: Doubles, basis: int) -> Iterator[Story]:
@@ -67,7 +67,8 @@ def find_stories(bags: Bags, rates: Doubles, basis: int) -> Iterator[Story]:
     if not (surprise > toll).any():
         return
     notable = surprise > NOTABLE
-    words, seen, expected, surprise = (each[notable] for each in (words, seen, expected, surprise))
+    words, seen = words[notable], seen[notable]
+    expected, surprise = expected[notable], surprise[notable]
     fresh = np.zeros(len(rates))
     fresh[words] = 1 - expected / seen
     uses = bags.only(fresh > 0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidemix.topics.bags import Bags, Doubles, Floats, Groups, Indices
-from tidemix.topics.evidence import SLICES, Change, Slice
+from tidemix.topics.events.evidence import SLICES, Change, Slice
 from tidemix.topics.lda import Lda
 
 OWNED = 0.4  # a word marks a topic that has this share of its uses; lower marks it by shared words
