@@ -92,6 +92,5 @@ def _read_only_install(folder: Path) -> dict[str, str]:
         marker.with_name("__pycache__").touch()  # a file in the way stops even root
     return {
         "PYTHONPATH": str(folder),
-        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
         "XDG_CACHE_HOME": str(folder / "cache"),
     }

@@ -19,8 +19,8 @@ ALPHA = ETA = 0.1
 RAREST = 5  # tomotopy and gensim see the whole file first, and so can drop words that go unscored
 SWEEPS = (2, 4, 6, 8, 10, 13, 16, 20, 25, 30, 40, 50, 60, 80, 100, 130, 160, 200)
 USUAL_TOPICS = 20  # for a job in which tidemix finds the number itself
-VW_OPTIONS = ["--minibatch=256", "--lda_epsilon=0.01", "--power_t=0.5", "--initial_t=1"]
-GENSIM_OPTIONS = {"chunksize": 1000, "iterations": 20, "eval_every": None, "random_state": 0}
+VW_OPTIONS = ["--minibatch=256", "--lda_epsilon=0.1", "--power_t=0.5", "--initial_t=1"]
+GENSIM_OPTIONS = {"chunksize": 1000, "iterations": 5, "eval_every": None, "random_state": 0}
 
 
 class Words(dict[str, list[str]]):
