@@ -105,6 +105,7 @@ class Run:
         for _ in range(workers):
             self.start()
         self.wait(lambda: self.started() >= workers)
+        self.wait(lambda: list(committed(self.broker.address, f"{self.prefix}.weights")) != [])
         for name, *arguments in faults:
             print(time.strftime("%X"), name, *arguments, file=sys.stderr)
             self.input.send(scores, documents)

@@ -32,6 +32,7 @@ _DEFAULTS = {
     "heartbeat_interval_ms": 1000,
 }
 FIXED = {
+    "bootstrap_servers": None,
     "kafka_client": Client,
     "auto_offset_reset": "earliest",
     "isolation_level": "read_committed",
@@ -114,11 +115,12 @@ class Cluster:
             while True:
                 try:
                     return question(self.admin)
-                # A partition without a leader shows as an unknown broker.
-                except (errors.RetriableError, errors.UnknownBrokerIdError):
+                except (errors.RetriableError, errors.UnknownBrokerIdError) as error:
                     if time.monotonic() > deadline:
                         raise
-                    time.sleep(0.1)
+                    if not error.retriable:
+                        self._drop("admin")  # it does not learn of a broker that has come back
+                time.sleep(0.1)
 
     def find(self, name: str) -> Topic | None:
         def describe(admin: KafkaAdminClient) -> Topic | None:
@@ -142,9 +144,8 @@ class Cluster:
     def close(self) -> None:
         """The next use connects afresh."""
         self._topics.clear()
-        for name in ("admin", "browser"):
-            if client := self.__dict__.pop(name, None):
-                client.close()
+        self._drop("admin")
+        self._drop("browser")
 
     @contextmanager
     def explained(self, subject: str) -> Iterator[None]:
@@ -152,6 +153,10 @@ class Cluster:
             yield
         except errors.KafkaError as error:
             raise self._explain(error, subject) from error
+
+    def _drop(self, name: str) -> None:
+        if client := self.__dict__.pop(name, None):
+            client.close()
 
     def _explain(self, error: Exception, subject: str) -> TidemixError:
         kafka = f"Kafka at {self.address}"

@@ -142,3 +142,9 @@ def rejoin(consumer: KafkaConsumer) -> None:
 def partition_count(consumer: KafkaConsumer, topic: str) -> int:
     """As last seen. `partitions_for_topic` may wait for the broker without a limit."""
     return len(consumer._cluster.partitions_for_topic(topic) or ())
+
+
+def has_stopped_heartbeats(consumer: KafkaConsumer) -> bool:
+    """It does so without a word when another member takes its stable id."""
+    group = consumer._coordinator
+    return bool(group.stable() and not group.rejoining and not group._heartbeat_enabled)

@@ -2,7 +2,9 @@
 
 import os
 import random
+import threading
 
+import psutil
 import pytest
 
 from tests.transport.kafka.site import until
@@ -29,6 +31,18 @@ def test_a_send_that_fails_voids_the_whole_commit_and_the_next_one_is_clean(site
     worker.transport.commit([Output("evolution", b"next")], None, {})
     assert [message.value() for message in site.messages("evolution")] == [b"{}", b"next"]
     assert (worker.start().state, worker.drain()) == (b"before", [b"second"])
+
+
+def test_going_back_again_and_again_leaks_no_thread_or_socket(site):
+    def held():
+        return threading.active_count(), psutil.Process().num_fds()
+
+    worker = committed_once(site)
+    worker.start().drain()
+    threads, sockets = held()
+    for _ in range(5):
+        worker.start().drain()
+    until(lambda: held()[0] <= threads + 1 and held()[1] <= sockets + 4, timeout=10)
 
 
 @pytest.mark.parametrize(("job", "stream"), [("topics", "documents"), ("scores", "scores")])

@@ -11,6 +11,7 @@ from confluent_kafka.admin import (
     ResourcePatternType,
     ResourceType,
 )
+from kafka import KafkaProducer
 
 from tests.transport.kafka.site import Site, until
 from tidemix.transport.kafka.backend import KafkaBackend
@@ -124,12 +125,20 @@ def test_a_wrong_way_to_sign_in_gives_one_line_and_no_secret(private_broker, mis
         assert client["sasl_plain_password"] not in str(refusal.value)
 
 
-def test_worker_standby_and_feed_report_an_outage_and_go_on_after_it(private_broker, private):
+def test_worker_standby_and_feed_report_an_outage_and_go_on_after_it(
+    private_broker, private, monkeypatch
+):
+    def lose_the_broker(producer):
+        """At the one step for which the producer would wait for ever."""
+        monkeypatch.undo()
+        private_broker.stop(signal.SIGKILL)
+        producer.commit_transaction()
+
     worker = private.worker("blend", request_timeout_ms=2000).start()
     standby = private.worker("blend")
     worker.commit([snapshot(1)], b"before")
     with WeightsFeed(private.address, prefix=private.prefix) as feed:
-        private_broker.stop(signal.SIGKILL)
+        monkeypatch.setattr(KafkaProducer, "commit_transaction", lose_the_broker)
         try:
             with pytest.raises(Interrupted, match="Cannot reach"):
                 worker.commit([], b"during")

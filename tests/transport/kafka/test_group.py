@@ -18,7 +18,7 @@ def generation_has(site, job, members):
 def test_the_owner_keeps_its_job_and_its_memory_while_others_come_and_go(site):
     owner = site.worker(partitions=3).start()
     others = [site.worker(worker_id=name) for name in (None, "a", None)]
-    until(lambda: generation_has(site, "topics", 4))
+    until(lambda: owner.commit() or generation_has(site, "topics", 4))
     assert not any(other.transport.acquire() for other in others)
     others[0].transport.close()
     until(lambda: generation_has(site, "topics", 3))
@@ -60,12 +60,13 @@ def test_work_that_outlasts_the_poll_interval_and_the_session_costs_no_rejoin(si
     assert worker.backend.state("topics") == b"slow"
 
 
-def test_of_two_workers_with_one_id_the_first_is_fenced_and_told_why(site):
-    first = site.worker("scores", worker_id="same").start()
-    second = site.worker("scores", worker_id="same").start()
-    with pytest.raises(Interrupted, match="fenced"):
-        first.commit([Output("increments", b"zombie")])
+@pytest.mark.parametrize(("job", "stream"), [("scores", "increments"), ("topics", "evolution")])
+def test_of_two_workers_with_one_id_the_first_is_fenced_and_told_why(site, job, stream):
+    first = site.worker(job, worker_id="same").start()
+    second = site.worker(job, worker_id="same").start()
+    with pytest.raises(TidemixError, match=r"fenced|worker\.id"):
+        first.commit([Output(stream, b"zombie")])
     with pytest.raises(TidemixError, match=r"worker\.id"):
-        first.start().commit([Output("increments", b"zombie")])
-    second.start().commit([Output("increments", b"heir")])
-    assert [message.value() for message in until(lambda: site.messages("increments"))] == [b"heir"]
+        until(lambda: first.transport.acquire() and False)
+    second.commit([Output(stream, b"heir")])
+    assert [message.value() for message in until(lambda: site.messages(stream))] == [b"heir"]

@@ -72,7 +72,7 @@ def _convert(key: str, value: Any) -> Any:
         kind: Any = _CHOICES[key]
     elif isinstance(defaults[key], bool):
         kind = bool
-    elif key.endswith(("_ms", "_bytes", "_per_connection")):
+    elif key.endswith("_bytes") or (isinstance(defaults[key], int | float) and key != "acks"):
         kind = Annotated[int, Field(ge=0, lt=1 << 30)]
     elif key == "api_version" and isinstance(value, str):
         kind, value = tuple[int, ...], value.split(".")

@@ -120,7 +120,9 @@ class KafkaTransport:
                 self._write(writer, outputs)
                 self._ledger.write(writer, places, state)
                 offsets = {partition: place.offset for partition, place in places.items()}
-                writer.add_offsets(offsets, self._member_still().member)
+                # An owner's transactional id is fence enough, and outlasts a rebalance.
+                member, sole = self._member_still().member, self._job != "scores"
+                writer.add_offsets(offsets, self._kafka.group(self._job) if sole else member)
         except BaseException:
             self._release()
             raise

@@ -31,15 +31,16 @@ class Writer:
     def __init__(self, cluster: Cluster, name: str | None = None) -> None:
         self._cluster, self._name = cluster, name
         options = cluster.options
+        delivery_ms = options.get("delivery_timeout_ms", 6 * options["request_timeout_ms"])
         # A failed transaction is simply done again; a failed `send` is the user's trouble.
-        self._timeout = options["request_timeout_ms"] / 1000 * (1 if name else 6)
+        self._timeout = (options["request_timeout_ms"] if name else delivery_ms) / 1000
         self._producer = cluster.connect(
             KafkaProducer,
             transactional_id=name,
             compression_type=options.get("compression_type", "lz4" if name else None),
             retry_backoff_ms=options.get("retry_backoff_ms", 10),  # it waits this long at each step
-            max_block_ms=options["request_timeout_ms"],
-            delivery_timeout_ms=6 * options["request_timeout_ms"],
+            max_block_ms=options.get("max_block_ms", options["request_timeout_ms"]),
+            delivery_timeout_ms=delivery_ms,
         )
         if name:
             try:
@@ -71,7 +72,7 @@ class Writer:
     def add_offsets(
         self, offsets: Mapping[TopicPartition, int], member: ConsumerGroupMetadata | str
     ) -> None:
-        """The group takes them only from a member of its present generation."""
+        """The group refuses a member of a past generation. Its bare name is not checked."""
         entries = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
         self._watched(lambda: self._producer.send_offsets_to_transaction(entries, member))
 
