@@ -34,6 +34,12 @@ def test_a_topic_is_shown_from_its_birth_without_its_neighbours(learned):
     assert lineage[0]["topics"] == [topic]
 
 
+def test_the_birth_of_a_story_is_found_by_one_of_its_words(learned):
+    [period] = replay("evolution", "--store", learned, "--events", "--word", "Earthquake")
+    assert (period["start"] - START_MS) // HOUR in (7, 8)  # it is planted in hour 7
+    assert [topic["state"] for topic in period["topics"]] == ["new"]
+
+
 def test_speed_spaces_messages_by_their_event_time(learned, monkeypatch, capsys):
     waited = []
     monkeypatch.setattr(time, "monotonic", lambda: sum(waited))

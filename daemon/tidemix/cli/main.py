@@ -162,6 +162,12 @@ def replay(
     topic: Annotated[
         int | None, Option(metavar="ID", help="Only this topic, its ancestors and its heirs.")
     ] = None,
+    word: Annotated[
+        str | None, Option(metavar="WORD", help="Only topics with this among their top words.")
+    ] = None,
+    events: Annotated[
+        bool, Option("--events", help="Only what is new, splits, merges or dies.")
+    ] = False,
     form: Annotated[
         Literal["table", "jsonl", "csv"] | None,
         Option("--format", help="By default a table on a terminal, and JSON Lines in a pipe."),
@@ -177,8 +183,8 @@ def replay(
         from tidemix.cli.replay import Selection, replay
 
         zone = settings.zone
-        selection = Selection(stream, moment(since, zone), moment(until, zone), follow, topic)
-        replay(backend, selection, speed, form, zone)
+        times = moment(since, zone), moment(until, zone)
+        replay(backend, Selection(stream, *times, follow, topic, word, events), speed, form, zone)
 
 
 @app.command(rich_help_panel=READ)

@@ -11,7 +11,7 @@ from msgspec import Struct, json
 from tidemix.cli import rows
 from tidemix.report.lineage import Lineage
 from tidemix.transport.port import Backend, Published
-from tidemix_protocol import Evolution
+from tidemix_protocol import Evolution, Topic
 from tidemix_protocol.errors import SettingError
 
 # However long a gap in the history is, a paced replay crosses it in this many seconds.
@@ -25,10 +25,21 @@ class Selection:
     until: int | None = None
     follow: bool = False
     topic: int | None = None
+    word: str | None = None
+    events: bool = False
+
+    @property
+    def narrows_topics(self) -> bool:
+        return self.topic is not None or self.word is not None or self.events
+
+    def shows(self, topic: Topic) -> bool:
+        if self.events and topic.state == "grow":
+            return False
+        return self.word is None or self.word.casefold() in (w.casefold() for w, _ in topic.words)
 
     def __post_init__(self) -> None:
-        if self.topic is not None and self.stream != "evolution":
-            raise SettingError("--topic goes with the evolution stream.")
+        if self.narrows_topics and self.stream != "evolution":
+            raise SettingError("--topic, --word and --events go with the evolution stream.")
         if self.stream == "rejected" and (self.since, self.until) != (None, None):
             raise SettingError("Rejected records have no event time for --from or --to to go by.")
         if self.since is not None and self.until is not None and self.until <= self.since:
@@ -66,12 +77,23 @@ def replay(
 
 def select(backend: Backend, selection: Selection) -> Iterator[bytes]:
     messages = backend.read(selection.stream, selection.since, selection.follow)
-    if selection.topic is not None:
-        family = Lineage(map(Evolution.decode, backend.read("evolution")), selection.topic)
-        messages = (period.encode() for period in family.narrow(map(Evolution.decode, messages)))
+    if selection.narrows_topics:
+        messages = _narrowed(map(Evolution.decode, messages), backend, selection)
     if (selection.since, selection.until) == (None, None):
         return messages
     return _within(messages, selection)
+
+
+def _narrowed(
+    periods: Iterable[Evolution], backend: Backend, selection: Selection
+) -> Iterator[bytes]:
+    if selection.topic is not None:
+        family = Lineage(map(Evolution.decode, backend.read("evolution")), selection.topic)
+        periods = family.narrow(periods)
+    for period in periods:
+        period.topics = list(filter(selection.shows, period.topics))
+        if period.topics:
+            yield period.encode()
 
 
 def _event_time(message: bytes) -> int | None:
