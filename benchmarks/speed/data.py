@@ -38,7 +38,7 @@ def scores(
 ) -> Iterator[bytes]:
     """Each model sees the true log-odds through noise of its own, which differs by segment."""
     random = np.random.default_rng(1)
-    names = [f"model{number}" for number in range(models)]
+    names = [f"m{number + 1}" for number in range(models)]  # as the plain-text format has them
     noise = random.uniform(0.3, 1.2, (segments or 1, models, 1))
     for start in range(0, count, CHUNK):
         size = min(CHUNK, count - start)

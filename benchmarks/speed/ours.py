@@ -1,13 +1,14 @@
 """tidemix as a contestant: the `run` command itself, called in this process."""
 
 import io
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, redirect_stderr
 from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.trial import Job
-from tidemix.cli.main import app
+from tidemix.cli.main import main
 
 
 def arguments(job: Job, folder: Path) -> list[str]:
@@ -29,8 +30,13 @@ def arguments(job: Job, folder: Path) -> list[str]:
 
 
 def run(job: Job, folder: Path) -> Iterator[Callable[[], Any]]:
-    with redirect_stderr(io.StringIO()):
-        app(arguments(job, folder), standalone_mode=False)
+    sys.argv[1:] = arguments(job, folder)
+    try:
+        with redirect_stderr(io.StringIO()) as said:
+            main()
+    except SystemExit as end:
+        if end.code:
+            raise RuntimeError(said.getvalue()) from None
     yield lambda: _model(job, folder)
 
 
