@@ -18,10 +18,10 @@ def happenings(periods):
     return [topic for period in periods[1:] for topic in period.topics if topic.state != "grow"]
 
 
-@pytest.mark.parametrize("themes", [1, 2, 5, 15])
+@pytest.mark.parametrize("themes", [1, 2, 5, 15, 40])
 def test_a_steady_stream_opens_with_its_themes_and_has_no_events(themes):
     stories = sorted(f"theme{n}" for n in range(themes))
-    periods = history([stories] * 12, size=400)
+    periods = history([stories] * 8, size=max(400, 45 * themes))
     assert live(periods[0]) == live(periods[-1]) == stories
     assert events(periods) == []
     assert sum(topic.share for topic in periods[-1].topics) > 0.9

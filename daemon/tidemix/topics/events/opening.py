@@ -7,10 +7,11 @@ import numpy as np
 from tidemix.topics.bags import Bags
 from tidemix.topics.events.evidence import Change, Slice
 from tidemix.topics.events.profile import Profile
-from tidemix.topics.events.themes import SMALLEST, find_themes
+from tidemix.topics.events.themes import GROUPS, SMALLEST, find_themes
 from tidemix.topics.lda import Lda
 
 DRAFTS = 10  # rough cuts that vote; all later events rest on these topics, so they are worth it
+ROOMY = 60  # documents to a group, at which a finer cut is worth trying
 
 
 def open_topics(lda: Lda, slices: list[Slice]) -> Iterator[Change]:
@@ -19,7 +20,11 @@ def open_topics(lda: Lda, slices: list[Slice]) -> Iterator[Change]:
     Topics that came from fewer documents stay. One that turns out to hold several themes splits.
     """
     start, bags = slices[0].start, Bags.join(each.bags for each in slices)
-    themes = find_themes(bags, lda.prior.seed, DRAFTS)
+    for groups in (GROUPS, 2 * GROUPS, 3 * GROUPS):
+        themes = find_themes(bags, lda.prior.seed, groups, DRAFTS)
+        # If no two groups were alike, there may be more themes than groups.
+        if themes.max() + 1 < groups or bags.size < ROOMY * groups:
+            break
     sizes = np.bincount(themes[themes >= 0], minlength=1)
     rates = bags.spread(lda.words) / max(len(bags.words), 1) * (len(sizes) > 1)
     places, _, fits = lda.infer(bags)

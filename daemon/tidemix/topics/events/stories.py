@@ -16,7 +16,6 @@ SWELL = 1.5  # a word's rate wanders by about this factor when nothing has happe
 UNSEEN = 0.3  # documents in which any word may turn up
 NOTABLE = 1.0  # the least surprise, a Poisson log likelihood ratio, of a word that takes part
 TOLL = 0.7  # of the log of the number of words: the surprise that the luckiest reach by chance
-TOP = 5  # the words that give a story its strength; more favour one long text sent several times
 JOIN = 3.0  # the log odds at which a document joins; lower glues unrelated stories together
 SHARE = 0.012  # of the documents, the least that a story has
 LIFT = 2.0  # a story's word is in its documents so many times more often than in others
@@ -64,7 +63,7 @@ def find_stories(bags: Bags, rates: Doubles, basis: int) -> Iterator[Story]:
     # Half a use is added to each word's past, which matters when there is little of it.
     expected = UNSEEN + (SWELL * rates[words] + 0.5 / basis) * len(bags.words)
     surprise = (seen * np.log(seen / expected) - seen + expected) * (seen > expected)
-    if not (surprise > toll).any():
+    if not (surprise > max(toll, NOTABLE)).any():
         return
     notable = surprise > NOTABLE
     words, seen = words[notable], seen[notable]
@@ -84,7 +83,7 @@ def find_stories(bags: Bags, rates: Doubles, basis: int) -> Iterator[Story]:
             for _ in range(ROUNDS):
                 inside = core | surge.like(inside, surprise > 0) & ~taken
             owned = surge.beyond_chance(inside) / (surge.seen - surge.expected)
-            strength = np.maximum(np.sort(surprise * owned)[-TOP:] - toll, 0).sum()
+            strength = np.maximum(surprise * owned - toll, 0).sum()
             if inside.mean() >= SHARE:
                 yield Story(float(strength), int(words[seed]), inside, fresh)
             surprise[owned > 0.5] = 0

@@ -21,10 +21,10 @@ MARKS = 20  # the words by which a theme is recognised in other documents
 LIFT = 3  # how much more often than by chance they must meet there
 
 
-def find_themes(bags: Bags, seed: int, drafts: int = 0) -> Indices:
+def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Indices:
     """Each document's theme, counting from 0; or -1 if it shares no word with the others.
 
-    `drafts` is how many rough cuts vote on the first one.
+    `drafts` is how many rough cuts vote on the first cut into `groups`.
     """
     spread = bags.spread(1)
     shared = spread >= np.clip(spread.max(), 1, RAREST)
@@ -33,7 +33,7 @@ def find_themes(bags: Bags, seed: int, drafts: int = 0) -> Indices:
     themes = np.full(bags.size, -1)
     if usable.any():
         vectors = _vectors(bags.where(usable), spread, shared)
-        groups = min(GROUPS, 3 + vectors.size // GROUP_DOCUMENTS)
+        groups = min(groups, 3 + vectors.size // GROUP_DOCUMENTS)
         rng = np.random.default_rng(seed)
         labels = rng.integers(groups, size=vectors.size)
         if drafts:
