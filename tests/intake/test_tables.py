@@ -136,6 +136,29 @@ def test_parquet_scores_may_be_flat_nested_or_lists(tmp_path):
     assert decode_file("scores", parquet(path, label=[1, 0], p=nested), scores="p.ctr") == RECORDS
 
 
+@pytest.mark.parametrize(
+    "extra",
+    [
+        pa.array([[("age", 0.5)], None], pa.map_(pa.string(), pa.float64())),
+        pa.array([[1], [2]], pa.list_(pa.timestamp("ns"))),
+        pa.array([1500, 2500], pa.duration("ns")),
+    ],
+    ids=lambda extra: str(extra.type),
+)
+def test_a_parquet_column_that_is_not_needed_may_be_of_any_type(tmp_path, extra):
+    path = tmp_path / "a.parquet"
+    parquet(path, label=[1, 0], fm=[0.25, 0.125], dnn=[0.5, None], text=["Oil", "Gas"], x=extra)
+    assert decode_file("scores", path) == RECORDS
+    assert decode_file("documents", path) == [Document("Oil"), Document("Gas")]
+    assert next(read_file("scores", str(path))).values[0].startswith(b'{"label":1,')
+
+
+def test_scores_in_a_parquet_map_are_refused_with_the_way_out(tmp_path):
+    scores = pa.array([[("fm", 0.25)]], pa.map_(pa.string(), pa.float64()))
+    [fate] = decode_file("scores", parquet(tmp_path / "a.parquet", label=[1], scores=scores))
+    assert "Give each model a column" in fate
+
+
 def test_a_bad_parquet_row_is_refused_and_shown_as_json(tmp_path):
     path = parquet(tmp_path / "a.parquet", label=[1, 1], fm=[0.25, float("nan")], raw=[b"\xff"] * 2)
     assert decode_file("scores", path) == [

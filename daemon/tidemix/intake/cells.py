@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tidemix.intake import times
 from tidemix.intake.columns import Refusals
-from tidemix.transport.files.raw import MISSING
+from tidemix.transport.files.raw import MISSING, in_python
 from tidemix_protocol.batch import Floats, Integers
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -44,7 +44,7 @@ def texts(array: Any) -> Any:
     try:
         return array.cast(pa.string())
     except pa.ArrowException:
-        cells = array.to_pylist()
+        cells = in_python(array)
         cells = [cell.decode(errors="replace") if type(cell) is bytes else cell for cell in cells]
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 

@@ -58,7 +58,12 @@ class TableScores:
         )
         known = {model.name.casefold() for model in self._models}
         missing = [name for name in fields.models if name.casefold() not in known]
-        if missing or not known:
+        if not (missing or known) and find(header, fields.scores) is not None:
+            self._problem = self._problem or (
+                f"column {quoted(fields.scores)} holds no probabilities. Give each model a column "
+                "of its own, or in Parquet a field of a struct."
+            )
+        elif missing or not known:
             wanted = missing or [fields.scores]
             self._problem = self._problem or not_found(wanted, header.names, _MODELS_SETTING)
 

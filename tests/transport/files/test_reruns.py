@@ -166,6 +166,17 @@ def test_a_parquet_file_rewritten_with_more_rows_has_only_grown(stream):
     assert len(read(table(1, 9), "other", stream=stream)) == 8
 
 
+@pytest.mark.parametrize(
+    ("kind", "others"),
+    [(pa.string(), {}), (pa.decimal128(9, 6), {}), (pa.decimal128(9, 6), {"weight": [1.0] * 400})],
+)
+def test_parquet_files_of_scores_that_are_not_floats_are_told_apart(kind, others):
+    for day in (1, 2):
+        sink, scores = io.BytesIO(), pa.array([f"0.{day}{n}" for n in range(400)]).cast(kind)
+        pa.parquet.write_table(pa.table({"label": [False] * 400, "fm": scores, **others}), sink)
+        assert len(read(sink.getvalue(), f"day{day}", stream="scores")) == 400
+
+
 def test_rejections_of_records_that_are_read_again_are_not_kept_twice(tmp_path):
     (tmp_path / "input").write_bytes(lines(records(0, 3)))
     for _ in range(2):

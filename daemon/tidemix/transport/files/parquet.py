@@ -12,7 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from tidemix.transport.files.forms import check_width
-from tidemix.transport.files.raw import SAMPLE_ROWS, Header, Table
+from tidemix.transport.files.raw import SAMPLE_ROWS, Header, Table, in_python
 from tidemix.transport.port import Batch, Source
 from tidemix_protocol.batch import Refusal
 from tidemix_protocol.errors import TidemixError
@@ -33,6 +33,9 @@ def read_parquet(
         reader = pa.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16)
         check_width(source, reader.metadata.num_columns)
         count = max(SAMPLE_ROWS, _BATCH_CELLS[source.stream] // max(1, reader.metadata.num_columns))
+        # Texts are slow to hash, and rows of scores that have floats differ enough without them.
+        floats = {column.physical_type for column in reader.schema} & {"FLOAT", "DOUBLE"}
+        texts = source.stream == "documents" or not floats
         for rows in reader.iter_batches(count, use_threads=False):
             table = pa.Table.from_batches([rows])
             while any(map(pa.types.is_struct, table.schema.types)):
@@ -41,7 +44,7 @@ def read_parquet(
             header = header or Header(tuple(table.column_names), [a[:SAMPLE_ROWS] for a in arrays])
             hashes = np.zeros(len(table), np.uint64)
             for array in arrays:
-                hashes = _mix(hashes + _hashes(array, texts=source.stream == "documents"))
+                hashes = _mix(hashes + _hashes(array, texts))
             watch((hashes << np.uint64(8) | np.uint64(ord("\n"))).astype(">u8").tobytes())
             start, end = end, end + len(table)
             progress(size * (end - 1) // reader.metadata.num_rows)
@@ -61,10 +64,10 @@ class _Rows(Table):
         return len(self._arrays[0])
 
     def __getitem__(self, rows: Any) -> Any:
-        cells = [array[rows] for array in self._arrays]
         if isinstance(rows, slice):
-            return _Rows(self.header, cells)
-        return orjson.dumps(dict(zip(self.header.names, map(_shown, cells), strict=True)), str)
+            return _Rows(self.header, [array[rows] for array in self._arrays])
+        cells = (_values(array.slice(rows, 1))[0] for array in self._arrays)
+        return orjson.dumps(dict(zip(self.header.names, cells, strict=True)), str)
 
     def columns(
         self, wanted: Collection[int], numeric: Collection[int]
@@ -72,8 +75,8 @@ class _Rows(Table):
         return {index: self._arrays[index] for index in wanted}, []
 
 
-def _shown(cell: Any) -> Any:
-    return cell.value if cell.is_valid and pa.types.is_timestamp(cell.type) else cell.as_py()
+def _values(array: Any) -> list[Any]:
+    return in_python(array.cast(pa.int64()) if pa.types.is_timestamp(array.type) else array)
 
 
 def _plain(array: Any) -> Any:
@@ -81,15 +84,17 @@ def _plain(array: Any) -> Any:
 
 
 def _hashes(array: Any, texts: bool) -> NDArray[np.uint64]:
-    """A number for each cell. Texts are slow to hash, and scores differ enough without them."""
+    """A number for each cell. Without `texts`, only numbers and lists of them count."""
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.float64())
     if pa.types.is_floating(array.type) or pa.types.is_integer(array.type):
         return np.asarray(array.to_numpy(zero_copy_only=False), np.float64).view(np.uint64)
     if texts:
-        array = array.cast(pa.int64()) if pa.types.is_timestamp(array.type) else array
-        cells = (repr(cell).encode() for cell in array.to_pylist())
+        cells = (repr(cell).encode() for cell in _values(array))
         return np.fromiter(map(xxhash.xxh3_64_intdigest, cells), np.uint64, len(array))
     hashes = np.zeros(len(array), np.uint64)
-    if hasattr(array, "value_parent_indices"):
+    # A map passes for a list, but flattening one aborts the process.
+    if hasattr(array, "value_parent_indices") and not pa.types.is_map(array.type):
         np.add.at(hashes, array.value_parent_indices(), _mix(_hashes(array.flatten(), texts)))
     return hashes
 

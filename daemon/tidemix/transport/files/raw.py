@@ -78,3 +78,14 @@ class Table(Sequence[bytes]):
 
         A column in `numeric` still comes as text unless all of its cells are numbers.
         """
+
+
+def in_python(array: Any) -> list[Any]:
+    """An Arrow array's cells, with None for a time that is too fine or too far for Python."""
+    try:
+        cells: list[Any] = array.to_pylist()
+    except (ValueError, OverflowError):
+        if len(array) == 1:
+            return [None]
+        cells = [in_python(array.slice(row, 1))[0] for row in range(len(array))]
+    return cells
