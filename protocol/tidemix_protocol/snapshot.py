@@ -87,7 +87,7 @@ class Snapshot(Message, kw_only=True):
         except TypeError:
             pass  # Lists of class probabilities take the general way below.
         row = {model: [score] for model, score in scores.items() if score is not None}
-        blended: float | list[float] = self.blend_batch(row, segment)[0].tolist()
+        blended: float | list[float] = self.blend_batch(row, [segment])[0].tolist()
         return blended
 
     def blend_batch(

@@ -45,6 +45,12 @@ def test_a_batch_gives_what_its_records_give_one_by_one():
     assert SNAPSHOT.blend_batch(by_class, "feed")[:, 1] == pytest.approx(feed)
 
 
+def test_a_segment_given_as_a_number_is_read_by_its_digits():
+    snapshot = Snapshot(version=1, weights={"fm": 1.0}, segments={"5": {"dnn": 1.0}})
+    assert snapshot.blend({"fm": 0.25, "dnn": 0.5}, 5) == 0.5
+    assert snapshot.blend({"fm": [0.75, 0.25], "dnn": [0.5, 0.5]}, 5) == [0.5, 0.5]
+
+
 def test_an_empty_batch_gives_an_empty_result():
     assert SNAPSHOT.blend_batch({"fm": [], "dnn": []}, []).shape == (0,)
 
