@@ -33,15 +33,13 @@ SCRIPTS = (
 STYLES = ("page", "river", "panel", "blend")
 
 
-def render(
-    evolutions: Iterable[Evolution], snapshots: Iterable[Snapshot], live: bool = False
-) -> str:
+def render(evolutions: Iterable[Evolution], snapshots: Iterable[Snapshot]) -> str:
     """The page for these messages, each stream oldest first."""
     history = History()
     messages: Iterable[Evolution | Snapshot] = chain(evolutions, snapshots)
     for message in messages:
         history.add(message)
-    return render_history(history, live)
+    return render_history(history)
 
 
 def render_history(history: History, live: bool = False) -> str:
