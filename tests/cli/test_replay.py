@@ -1,11 +1,12 @@
 import csv
 import io
 import time
+from subprocess import PIPE
 
 import pytest
 
 from tests.cli.conftest import START_MS
-from tests.commands import replay, tidemix, write_lines
+from tests.commands import replay, start, tidemix, write_lines
 from tidemix.cli.replay import Selection
 from tidemix.cli.replay import replay as replay_here
 from tidemix.transport.files.backend import StoreBackend
@@ -38,6 +39,13 @@ def test_the_birth_of_a_story_is_found_by_one_of_its_words(learned):
     [period] = replay("evolution", "--store", learned, "--events", "--word", "Earthquake")
     assert (period["start"] - START_MS) // HOUR in (7, 8)  # it is planted in hour 7
     assert [topic["state"] for topic in period["topics"]] == ["new"]
+
+
+def test_a_reader_that_leaves_early_is_no_failure(learned):
+    with start("replay", "tags", "--store", learned, stdout=PIPE, stderr=PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.wait(), process.stderr.read()) == (0, "")
 
 
 def test_speed_spaces_messages_by_their_event_time(learned, monkeypatch, capsys):

@@ -18,6 +18,8 @@ from tidemix_protocol.messages import Command
 from tidemix_protocol.wire import Message
 
 OBEY_SECONDS = 10.0
+# A rollback is in a hurry and seldom goes far, so the last hour and day are searched first.
+_LOOK_BACK_MS = (3_600_000, 86_400_000)
 
 
 class _Identity(Struct):
@@ -67,8 +69,9 @@ def _find(backend: Backend, newest: Snapshot, version: int) -> Snapshot:
     if version == newest.version:
         return newest
     identify, wanted = json.Decoder(_Identity).decode, _Identity(newest.generation, version)
-    if 0 < version < newest.version:
-        for message in backend.read("weights"):
+    recent = [] if newest.ts is None else [newest.ts - span for span in _LOOK_BACK_MS]
+    for since in [*recent, None] if 0 < version < newest.version else ():
+        for message in backend.read("weights", since):
             if identify(message) == wanted:
                 return Snapshot.decode(message)
     raise TidemixError(

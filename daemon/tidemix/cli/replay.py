@@ -1,5 +1,6 @@
 """`tidemix replay`: choose published messages, pace them, and print them."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from datetime import tzinfo
 from msgspec import Struct, json
 
 from tidemix.cli import rows
+from tidemix.cli.terminal import say
 from tidemix.report.lineage import Lineage
 from tidemix.transport.port import Backend, Published
 from tidemix_protocol import Evolution, Topic
@@ -66,9 +68,18 @@ def replay(
         messages = _paced(messages, speed)
     if speed or selection.follow:
         messages = _flushed(messages)
+    try:
+        _print(messages, selection, form, zone)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants. Python would flush once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _print(messages: Iterable[bytes], selection: Selection, form: str | None, zone: tzinfo) -> None:
     match form or ("table" if sys.stdout.isatty() else "jsonl"):
         case "table":
-            rows.print_table(selection.stream, messages, zone)
+            rows.print_table(selection.stream, messages, zone, selection.events)
         case "csv":
             rows.print_csv(selection.stream, messages, zone)
         case _:
@@ -90,10 +101,16 @@ def _narrowed(
     if selection.topic is not None:
         family = Lineage(map(Evolution.decode, backend.read("evolution")), selection.topic)
         periods = family.narrow(periods)
+    found = False
     for period in periods:
         period.topics = list(filter(selection.shows, period.topics))
         if period.topics:
+            found = True
             yield period.encode()
+    if not found:
+        say("No topic matches.")
+        if selection.word and selection.events:
+            say("Without --events, the word may show inside a broader topic.")
 
 
 def _event_time(message: bytes) -> int | None:

@@ -102,9 +102,11 @@ _SHEETS = _TABLES | {
 }
 
 
-def print_table(stream: Published, messages: Iterable[bytes], zone: tzinfo) -> None:
+def print_table(stream: Published, messages: Iterable[bytes], zone: tzinfo, events: bool) -> None:
     """Columns have fixed widths, so that each row can be shown as it comes."""
     rows, columns = _TABLES[stream]
+    if events:
+        columns = {**columns, "since": 19}
     # A reason is worth reading whole; a list of words or weights can be cut at the edge.
     edge = 999 if stream == "rejected" else shutil.get_terminal_size((160, 0)).columns
 

@@ -56,7 +56,7 @@ class Tokenizer:
 
     def cut(self, documents: Sequence[Document]) -> Corpus:
         """The documents' words, as places in `spell`."""
-        written = self._cut_texts([spaced(d.text) if d.tokens is None else "" for d in documents])
+        written = self._cut_texts(["" if d.tokens else spaced(d.text) for d in documents])
         if not any(document.tokens for document in documents):
             return written
         given = self._number_tokens([document.tokens or [] for document in documents])
