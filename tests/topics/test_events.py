@@ -36,6 +36,10 @@ def test_a_story_is_new_in_its_first_period_with_its_share_and_its_own_examples(
     assert [example.id.split()[:2] for example in topic.examples] == [["quake", "6"]] * 3
 
 
+def test_a_story_that_takes_over_most_of_the_stream_is_new_at_once():
+    assert events(history(changing([], ["quake"] * 12, 1))) == [(6, "new", "quake")]
+
+
 def test_a_story_inside_a_broad_topic_is_new_and_the_topic_goes_on():
     periods = history([STANDING * 2] * 6 + [[*STANDING * 2, "oil+spill+spill"]] * 2)
     assert [(hour, state) for hour, state, _ in events(periods)] == [(6, "new")]
@@ -46,7 +50,7 @@ def test_a_story_inside_a_broad_topic_is_new_and_the_topic_goes_on():
 def test_one_new_word_in_a_topic_is_no_new_topic():
     learner = TopicModel()
     documents = [document for hour in range(10) for document in hour_of(STANDING, hour)]
-    for document in documents[6 * 300 :: 2]:
+    for document in documents[6 * 300 :]:
         if document.id.startswith("oil"):
             document.tokens.append("brent")
     periods = learner.learn(documents) + learner.close()
@@ -83,7 +87,11 @@ def test_themes_that_part_split_their_topic():
     assert [topic.parents for topic in happenings(periods)] == [[parent], [parent]]
 
 
-def test_a_topic_that_triples_or_halves_its_share_just_goes_on():
+def test_a_topic_that_drops_half_of_its_words_does_not_split():
+    assert events(history(changing(["hack+phone"], ["phone"]))) == []
+
+
+def test_a_topic_that_more_than_doubles_its_share_just_goes_on():
     assert events(history(changing([], ["oil"] * 4))) == []
 
 

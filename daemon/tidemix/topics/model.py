@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from tidemix.topics import entries
 from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
@@ -86,33 +87,38 @@ class Model:
         lda.rank()
         former_ids = {place: track.id for place, track in self._tracks.items()}
         changes = self._changes(start, part, known) if part.bags.size else []
-        deaths = [(change.parents[0], change) for change in changes if change.state == "die"]
-        last_words = entries.top_words(lda, spell) if deaths else []
+        deaths = {change.parents[0]: change.since for change in changes if change.state == "die"}
+        last = self._entries(part, spell) if deaths else {}
+        dead = [
+            replace(last[place], state="die", since=since, share=0.0, examples=[])
+            for place, since in deaths.items()
+        ]
         origins = self._apply(changes, thinning=self._sample.offered / max(part.bags.size, 1))
         if changes:
             lda.rank()
             part = part._replace(mixtures=self._refit(part, changes, origins))
-
-        def entry(id_: int, change: Change | None, **evidence: Any) -> Topic:
-            if change is None:
-                return Topic(id=id_, state="grow", parents=[id_], **evidence)
-            parents = [former_ids[place] for place in change.parents]
-            return Topic(
-                id=id_, state=change.state, parents=parents, since=change.since, **evidence
-            )
-
-        shares, words = entries.shares(part, lda), entries.top_words(lda, spell)
-        examples = [
-            list(map(self._sample.example, row)) for row in entries.examples(part, lda.topics)
-        ]
+        live = self._entries(part, spell)
+        for place, change in origins.items():
+            live[place].state, live[place].since = change.state, change.since
+            live[place].parents = [former_ids[parent] for parent in change.parents]
         self._last_size, self._sample = self._sample.offered, Sample()
-        return [
-            entry(track.id, origins.get(k), share=shares[k], words=words[k], examples=examples[k])
-            for k, track in self._tracks.items()
-        ] + [
-            entry(former_ids[k], change, share=0.0, words=last_words[k], examples=[])
-            for k, change in deaths
-        ]
+        return [*live.values(), *dead]
+
+    def _entries(self, part: Part, spell: Sequence[str]) -> dict[int, Topic]:
+        """Each live topic by its place, as one that goes on."""
+        shares, words = entries.shares(part, self._lda), entries.top_words(self._lda, spell)
+        examples = entries.examples(part, self._lda.topics)
+        return {
+            place: Topic(
+                id=track.id,
+                state="grow",
+                parents=[track.id],
+                share=shares[place],
+                words=words[place],
+                examples=[self._sample.example(number) for number in examples[place]],
+            )
+            for place, track in self._tracks.items()
+        }
 
     def _changes(self, start: int, part: Part, known: Leaders) -> list[Change]:
         """The moves to make: one at most for each topic, and none past MOST_TOPICS."""

@@ -23,6 +23,7 @@ WIDE_PASSES = 2  # over all topics, to find the few that a document may be about
 NARROW_PASSES = 8  # over those few; more cost time and gain no likelihood
 FEW = 8  # the most topics that a document has
 WORDS_A_TOPIC = 12  # it has about one for so many distinct words; more blur the topics
+WARM_UP = 2500  # documents that plain LDA fits too poorly to be worth keeping
 RESCALE = 1e6  # the scale is divided out when it gets here, well inside the range of float32
 DOCUMENTS, SCALE, TOKENS, KNOWN = range(4)  # what `Tables.tally` holds
 
@@ -97,7 +98,7 @@ def sweep(
         words = bags.words[bags.starts[document] : bags.starts[document + 1]]
         times = bags.counts[bags.starts[document] : bags.starts[document + 1]]
         if len(words) and learned[document]:
-            _age(tables, memory)
+            _age(tables, prior, memory)
             for i in range(len(words)):
                 tally[KNOWN] += frequency[words[i]] == 0
                 frequency[words[i]] += tally[SCALE] * times[i]
@@ -208,11 +209,13 @@ def _weigh(size: int, prior: Prior, room: Room, weights: Floats, fits: Floats) -
 
 
 @kernel
-def _age(tables: Tables, memory: float) -> None:
-    """Forget a little: faster at first, when what was learned is still poor."""
+def _age(tables: Tables, prior: Prior, memory: float) -> None:
+    """Forget a little. Plain LDA starts from noise, so it forgets its first documents sooner."""
     counts, totals, frequency, tally = tables
     tally[DOCUMENTS] += 1
-    tally[SCALE] /= 1 - max(2 / (tally[DOCUMENTS] + 100), 1 / memory)
+    if not prior.background:
+        memory = min(memory, max(25 + tally[DOCUMENTS] / 4, tally[DOCUMENTS] - WARM_UP))
+    tally[SCALE] /= 1 - 1 / memory
     if tally[SCALE] > RESCALE:
         scale = tally[SCALE]
         tally[SCALE], tally[TOKENS], tally[KNOWN] = 1, 0, 0

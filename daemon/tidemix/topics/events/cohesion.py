@@ -14,10 +14,8 @@ from tidemix.topics.events.evidence import SLICES, Change, Slice
 from tidemix.topics.lda import Lda
 
 OWNED = 0.4  # a word marks a topic that has this share of its uses; lower marks it by shared words
-TOGETHER = 0.3  # the least cohesion of topics that have merged
-RIVAL = 0.6  # of a topic's strongest link; a weaker one comes from words that others share
-FACTOR = 2  # cohesion must have changed by this factor,
-SURE = 3.5  # and by so many standard errors
+TOGETHER = 0.3  # the cohesion that merged topics are over, and the sides of a split under
+SURE = 3.5  # the standard errors by which it must have changed; fewer report chance
 
 
 class Trial(NamedTuple):
@@ -54,10 +52,7 @@ def find_merges(lda: Lda, trial: Trial) -> Iterator[Change]:
     (was, was_error), *later = map(cohesion, trial.hits)
     linked = ~np.eye(len(was), dtype=bool)
     for now, error in later:
-        linked &= (now > TOGETHER) & (now > FACTOR * was)
-        linked &= now - was > SURE * np.hypot(error, was_error)
-    rise = linked * (later[0][0] + later[1][0] - 2 * was)
-    linked &= rise >= RIVAL * np.maximum.outer(rise.max(1), rise.max(1))
+        linked &= (now > TOGETHER) & (now - was > SURE * np.hypot(error, was_error))
     while linked.any():
         members = linked[linked.any(1).argmax()].copy()
         while (reached := linked[members].any(0)).any():

@@ -10,14 +10,12 @@ import numpy as np
 
 from tidemix.kernel import kernel
 from tidemix.topics.bags import Bags, Floats, Groups, Indices
-from tidemix.topics.events.cohesion import FACTOR, SURE, Trial, cohesion
+from tidemix.topics.events.cohesion import SURE, TOGETHER, Trial, cohesion
 from tidemix.topics.events.evidence import Change
 from tidemix.topics.lda import Lda
 
-ENOUGH = 16  # documents of the topic in each stage; fewer cannot show a cut, and cost time
+ENOUGH = 16  # documents of the topic in each stage, and twice those of a side; fewer show no cut
 EDGE = 0.4  # words this near the cut, in root mean squares, belong to both sides and to neither
-APART = 0.3  # the most cohesion of the two sides
-SIDE = 0.15  # the least share of the topic's documents that a side has
 
 
 def find_splits(lda: Lda, trial: Trial) -> Iterator[Change]:
@@ -27,9 +25,9 @@ def find_splits(lda: Lda, trial: Trial) -> Iterator[Change]:
     marks = [trial.marks[topic] for topic in tested]
     pairs = _pairs(marks, trial.stages, lda.words)
     sides = _sides(_affinity(pairs[1]) - _affinity(pairs[0]))
-    met = sides.mT @ pairs @ sides
-    was, *later = met[..., 0, 1] / np.sqrt(np.maximum(met[..., 0, 0] * met[..., 1, 1], 1))
-    for i in np.flatnonzero(np.max(later, 0) < np.minimum(APART, was / FACTOR)):
+    met = sides.mT @ pairs[1:] @ sides
+    later = met[..., 0, 1] / np.sqrt(np.maximum(met[..., 0, 0] * met[..., 1, 1], 1))
+    for i in np.flatnonzero(later.max(0) < TOGETHER):
         halves = [marks[i][side[: len(marks[i])] > 0] for side in sides[i].T]
         if change := _confirm(lda, trial, trial.places[tested[i]], Groups.of(halves, lda.words)):
             yield change
@@ -41,8 +39,7 @@ def _confirm(lda: Lda, trial: Trial, place: int, halves: Groups) -> Change | Non
     (was, was_error), (now, error) = (np.array(cohesion(h))[:, 0, 1] for h in (before, later[1]))
     hits = np.vstack(later)
     about = [(hits.sum(1) >= 2) & (hits[:, side] > hits[:, 1 - side]) for side in (0, 1)]
-    sizes = np.sum(about, 1)
-    if was - now <= SURE * np.hypot(error, was_error) or sizes.min() <= SIDE * sizes.sum():
+    if was - now <= SURE * np.hypot(error, was_error) or np.sum(about, 1).min() < ENOUGH / 2:
         return None
     bags = Bags.join(trial.stages[1:])
     claims = [bags.where(documents).spread(lda.words) ** 2 + 0.1 for documents in about]

@@ -17,8 +17,7 @@ ALIKE = 0.25  # the cosine about the mean at which groups are joined; higher kee
 ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
 SMALLEST = 5  # documents in a theme
 RAREST = 3  # a word in fewer documents says nothing of a theme
-MARKS = 20  # the words by which a theme is recognised in other documents
-LIFT = 3  # how much more often than by chance they must meet there
+LIFT = 3  # how much more often than by chance a theme's words must meet in later documents
 
 
 def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Indices:
@@ -63,15 +62,13 @@ def lasting_themes(older: Bags, newer: Bags, words: int, least: float, seed: int
 
 
 def _marks(bags: Bags, themes: Indices, words: int) -> Groups:
-    """Each theme's most used words, among those of which it has over half the uses."""
+    """For each theme, the words of which it has over half the uses."""
     used, index = np.unique(bags.words, return_inverse=True)
     spread = np.zeros((len(used), themes.max() + 1))
     np.add.at(spread, (index, themes[bags.documents]), 1)
-    most, total = spread.max(1), spread.sum(1)
-    order = np.argsort(-most, kind="stable")
-    order = order[((total >= RAREST) & (2 * most > total))[order]]
-    owner = spread[order].argmax(1)
-    return Groups.of([used[order[owner == k][:MARKS]] for k in range(spread.shape[1])], words)
+    total = spread.sum(1, keepdims=True)
+    owned = (total >= RAREST) & (2 * spread > total)
+    return Groups.of([used[column] for column in owned.T], words)
 
 
 def _vectors(bags: Bags, spread: Indices, shared: Mask) -> Bags:
