@@ -36,7 +36,7 @@ def generated(stage: Stage) -> Iterator[Race]:
         return lambda: stage.on_broker(stage.scores(size, **shape), batch)
 
     yield Race("Kafka, 8 binary models", scores(1_000_000), _streaming(5))
-    yield Race("Kafka, 7 classes", scores(200_000, classes=7), _streaming(2))
+    yield Race("Kafka, 7 classes", scores(150_000, classes=7), _streaming(2))
     yield Race("Kafka, 64 models", scores(200_000, models=64), _streaming(2))
     yield Race("Kafka, 100 segments", scores(500_000, segments=100), _streaming(2))
     yield Race("Kafka, 30% absent", scores(500_000, absent=0.3), _streaming(2))
@@ -79,7 +79,7 @@ def run(race: Race, job: Job, ours: Result) -> Iterator[tuple[str, ...]]:
     """A row for tidemix's result, then one for each peer."""
     yield race.name, "tidemix", *_cells(job, ours), "", ""
     for peer, target in race.targets.items():
-        theirs = trial(PEERS[peer], job, goal=ours.quality)
+        theirs = trial(PEERS[peer], job, goal=ours.quality, budget=2 * target * ours.seconds)
         ratio = theirs.seconds / ours.seconds
         verdict = f"{target}× {'met' if ratio >= target else 'missed'}"
         if job.topics and peer != "tomotopy":

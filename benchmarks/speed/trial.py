@@ -55,13 +55,13 @@ class Result(NamedTuple):
     """For tidemix, the seconds of each stage."""
 
 
-def trial(contestant: str, job: Job, goal: float = 0.0) -> Result:
-    """Run "module:function" of this package to its end, or until its loss is down to `goal`."""
+def trial(contestant: str, job: Job, goal: float = 0.0, budget: float = 0.0) -> Result:
+    """Run "module:function" of this package until its loss is `goal`, or `budget` seconds pass."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_measure, contestant, job, goal).result()
+        return process.submit(_measure, contestant, job, goal, budget).result()
 
 
-def _measure(name: str, job: Job, goal: float) -> Result:
+def _measure(name: str, job: Job, goal: float, budget: float) -> Result:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     contestant: Contestant = resolve_name(f"{__package__}.{name}")
     stages: Counter[str] = Counter()
@@ -76,7 +76,7 @@ def _measure(name: str, job: Job, goal: float) -> Result:
             seconds += time.process_time() - began
             peak = peak or _peak_megabytes()  # before the judge adds its own
             judge = judge or resolve_name(f"{__package__}.judges:{job.kind}")(job)
-            if (quality := judge(model())) <= goal:
+            if (quality := judge(model())) <= goal or seconds > budget:
                 break
             began = time.process_time()
     return Result(job.records - job.first.first.records, seconds, quality, peak, stages)
