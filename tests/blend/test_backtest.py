@@ -72,3 +72,11 @@ def test_an_odd_first_record_is_left_out():
 def test_nothing_to_learn_is_an_error():
     with pytest.raises(TidemixError, match="nothing to backtest"):
         backtest([])
+
+
+def test_one_enormous_weight_does_not_decide_the_figures():
+    batch = generate(6000)
+    weights = np.where(np.arange(6000) == 3000, 1e12, 1.0)
+    clean, odd = backtest([batch]), backtest([replace(batch, weights=weights)])
+    assert odd.hindsight.log_loss == pytest.approx(clean.hindsight.log_loss, rel=0.1)
+    assert odd.hindsight_weights == pytest.approx(clean.hindsight_weights, abs=0.15)

@@ -11,6 +11,7 @@ from tidemix.blend.block import BLOCK, FLOOR
 from tidemix.blend.compiled import Floats, Integers
 from tidemix.blend.hindsight import best_weights, fixed_blend
 from tidemix.blend.learner import Blend
+from tidemix.blend.measures import heaviest
 from tidemix.blend.settings import BlendSettings
 from tidemix.blend.steps import LEAST_WEIGHT
 from tidemix_protocol import ScoreBatch, Snapshot, limits
@@ -117,6 +118,9 @@ def backtest(batches: Iterable[ScoreBatch], settings: BlendSettings | None = Non
     run.read_trace()
     labels = np.concatenate([stretch.labels for stretch in run.stretches])
     importance = np.concatenate([stretch.weights for stretch in run.stretches])
+    # The learner cuts outlying weights too. Uncut, one record could decide every figure.
+    usual = np.exp(np.log(importance).mean())
+    importance = np.minimum(importance, usual * heaviest(len(labels)))
     served = np.concatenate([stretch.served for stretch in run.stretches])
     models = _commonest(run.stretches)
     chances, positives = _tables(run.stretches, models, len(labels))

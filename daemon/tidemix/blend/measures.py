@@ -22,6 +22,12 @@ def new_measures(models: int, classes: int) -> Ledger:
 
 
 @inner
+def heaviest(seen: float) -> float:
+    """The most that a record counts, in usual weights, after so many have been seen."""
+    return math.sqrt(seen + 100.0)
+
+
+@inner
 def temper_weights(measures: Ledger, weights: Floats, size: int, seen: float) -> float:
     """Bring a block's importance weights to a mean near 1, and return its commonest one.
 
@@ -35,7 +41,7 @@ def temper_weights(measures: Ledger, weights: Floats, size: int, seen: float) ->
     totals[_RECORDS] += size
     if mass != size:
         totals[_LOG_WEIGHTS] += size * math.log(mass / size)
-    scale, cap = math.exp(-totals[_LOG_WEIGHTS] / totals[_RECORDS]), math.sqrt(seen + 100.0)
+    scale, cap = math.exp(-totals[_LOG_WEIGHTS] / totals[_RECORDS]), heaviest(seen)
     for i in range(size):
         weights[i] = min(weights[i] * scale, cap)
         if votes == 0:
