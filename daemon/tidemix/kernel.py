@@ -1,6 +1,7 @@
 """How every per-record kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,5 +17,8 @@ def kernel(function: Function) -> Function:
 
     Sums may be reordered, which lets loops use vector instructions; NaN keeps its meaning.
     """
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
-    return cast(Function, compile_(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc"})(function)
+    # With neither the install nor the home folder writable, it is compiled at each start.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
