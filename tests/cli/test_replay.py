@@ -20,11 +20,16 @@ HOUR = 3_600_000
         ["--from", "2026-01-05T03:00Z", "--to", "2026-01-05 06:00"],
         ["--from", START_MS + 3 * HOUR, "--to", (START_MS + 6 * HOUR) // 1000],
         ["--from", "2026-01-05T11:00", "--to", "2026-01-05T14:00", "--set=topics.timezone=PRC"],
+        ["--from", "20260105T03", "--to", "20260105T0600"],
     ],
 )
 def test_a_range_holds_its_start_and_not_its_end(learned, flags):
     periods = replay("evolution", "--store", learned, *flags)
     assert [each["start"] for each in periods] == [START_MS + hour * HOUR for hour in (3, 4, 5)]
+
+
+def test_a_date_without_hyphens_is_not_taken_for_epoch_seconds(learned):
+    assert len(replay("evolution", "--store", learned, "--to", "20260106")) == 12
 
 
 def test_a_topic_is_shown_from_its_birth_without_its_neighbours(learned):

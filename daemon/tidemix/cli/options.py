@@ -1,10 +1,11 @@
 """The options that commands share, and what they turn into."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 from typer import Option
 
@@ -48,9 +49,6 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, Option("--to", metavar="TIME", help="Up to, and without, this time.")]
 
-# An epoch time below this is in seconds, as it is in a record.
-_EPOCH_SECONDS_BELOW = 1e11
-
 
 def configure(assignments: Sequence[str] | None, config: Path | None) -> "Settings":
     """Load the settings, and start logging by them."""
@@ -90,16 +88,18 @@ def deployment(
         yield backend, settings
 
 
-def moment(text: str | None, zone: tzinfo) -> int | None:
+def moment(text: str | None, zone: ZoneInfo) -> int | None:
     """A time from the command line, as epoch milliseconds."""
+    from tidemix.intake import columns, times
+
     if text is None:
         return None
-    if text.isdecimal():
-        return int(text) * (1000 if int(text) < _EPOCH_SECONDS_BELOW else 1)
-    try:
-        time = datetime.now(zone) if text == "now" else datetime.fromisoformat(text)
-    except ValueError:
+    if text == "now":
+        return time.time_ns() // 1_000_000
+    refusals = columns.Refusals()
+    [parsed] = times.from_values([text], zone, refusals)
+    if refusals or not text.strip():
         raise SettingError(
             f"{text!r} is not a time. Write it as 2026-01-31, 2026-01-31T09:30Z or epoch time."
-        ) from None
-    return round(time.replace(tzinfo=time.tzinfo or zone).timestamp() * 1000)
+        )
+    return int(parsed)

@@ -50,7 +50,8 @@ def from_values(values: Sequence[Any], zone: ZoneInfo, refusals: Refusals) -> In
 def _parse(text: str, zone: ZoneInfo) -> tuple[float | None, bool]:
     if not text:
         return None, False
-    if text.removeprefix("-").replace(".", "", 1).isdecimal():
+    is_date = len(text) == len("20260131") and text.isdecimal() and text[:2] in ("19", "20")
+    if not is_date and text.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(text), False
     moment = datetime.fromisoformat(text.upper().replace("/", "-").replace(" UTC", "Z"))
     since = (moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH
