@@ -176,6 +176,11 @@ _TOPICS = [
         "Documents that came after their period had closed, in this generation.",
         attrgetter("view.late_documents"),
     ),
+    Declared(
+        "copied_documents",
+        "Documents that repeated another and so taught nothing, in this generation.",
+        attrgetter("view.copies"),
+    ),
 ]
 
 _PERIOD = [

@@ -5,13 +5,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from tidemix.transport.port import Source
-from tidemix_protocol.batch import NO_TIME
+from tidemix_protocol.batch import NO_TIME, Integers
 
 Item = TypeVar("Item")
-Integers = NDArray[np.int64]
 
 # How many followers judge an item's time. More see through a longer run of wrong dates.
 LOOKAHEAD = 15

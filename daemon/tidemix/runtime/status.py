@@ -45,6 +45,7 @@ class View:
     evolution: Evolution | None = None
     vocabulary: int | None = None
     late_documents: int | None = None
+    copies: int | None = None
 
 
 @dataclass

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 1.0
 _SAVE_SECONDS = 10.0
 _WORK_PER_COMMIT = 20
+# A thin stream closes a period every few documents, whose messages are large until encoded.
+_LEARNED_AT_ONCE = 2048
 
 
 class TopicTask(Task):
@@ -63,9 +65,9 @@ class TopicTask(Task):
             for item in items:
                 if isinstance(item, Rejection):
                     self.work.reject(item)
-        if documents:
-            self._publish(self.model.learn(documents))
-            self.work.tally.accepted += len(documents)
+        for start in range(0, len(documents), _LEARNED_AT_ONCE):
+            self._publish(self.model.learn(documents[start : start + _LEARNED_AT_ONCE]))
+        self.work.tally.accepted += len(documents)
         for source, position in positions.items():
             self._move(source, position)
 
@@ -86,6 +88,7 @@ class TopicTask(Task):
             evolution=self.evolution,
             vocabulary=self.model.vocabulary_size,
             late_documents=self.model.late_documents,
+            copies=self.model.copies,
         )
 
     def _publish(self, messages: Iterable[Evolution | Tags]) -> None:
