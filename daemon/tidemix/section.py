@@ -1,6 +1,16 @@
 """The base of each part's settings."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return value
+
+
+COMMAS = BeforeValidator(_split)
+"""Lets a list be given as one text, as it must be in a flag or a variable."""
 
 
 class Section(BaseModel):

@@ -1,10 +1,10 @@
 """What an operator may choose about the blend. How it learns needs no tuning."""
 
-from typing import Any
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from tidemix.section import Section
+from tidemix.section import COMMAS, Section
 
 
 class BlendSettings(Section):
@@ -16,15 +16,8 @@ class BlendSettings(Section):
     publish_records: int = Field(1000, gt=0)
     """On files, the number of accepted records between snapshots."""
 
-    shadow: tuple[str, ...] = ()
+    shadow: Annotated[tuple[str, ...], COMMAS] = ()
     """Models that are measured but given no weight: a list, or names separated by commas."""
 
     guard: bool = True
     """Keep the last good weights while the labels are wrong for all models together."""
-
-    @field_validator("shadow", mode="before")
-    @classmethod
-    def _split(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return [name.strip() for name in value.split(",") if name.strip()]
-        return value

@@ -82,10 +82,10 @@ def _find(backend: Backend, newest: Snapshot, version: int) -> Snapshot:
 
 def _obey_here(backend: Backend) -> None:
     """A store has no daemon. If a run has it open, that run carries out the command."""
-    from tidemix.cli.wiring import file_worker
+    from tidemix.cli.wiring import make_worker
     from tidemix.transport.files.backend import StoreBusyError
 
     # The settings of the last run hold, or unpinning would bring a shadow model out.
     last_used = BlendSettings(**unpack(backend.state("blend") or b"").get("settings", {}))
     with suppress(StoreBusyError):
-        file_worker("blend", backend, Settings(blend=last_used)).run()
+        make_worker("blend", backend, Settings(blend=last_used), live=False).run()

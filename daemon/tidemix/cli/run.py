@@ -9,7 +9,7 @@ from threading import Event
 
 from tidemix.cli.summary import summary
 from tidemix.cli.terminal import progress_bars, say
-from tidemix.cli.wiring import file_worker, kafka_worker
+from tidemix.cli.wiring import make_worker
 from tidemix.runtime.crew import catching_up, run_together
 from tidemix.runtime.status import Tally
 from tidemix.runtime.worker import Worker
@@ -38,7 +38,9 @@ def run_files(
     files: dict[Job, Sequence[str]] = {"blend": scores, "topics": documents}
     with closing(StoreBackend(store, scores, documents)) as backend, progress_bars() as show:
         workers = {
-            job: file_worker(job, backend, settings, keep_open) for job in files if files[job]
+            job: make_worker(job, backend, settings, live=False, keep_open=keep_open)
+            for job in files
+            if files[job]
         }
 
         def done() -> bool:
@@ -62,7 +64,7 @@ def run_daemon(address: str, settings: Settings, stopping: Event, until_caught_u
 
     with closing(KafkaBackend(address, settings.kafka, settings.worker.id)) as backend:
         jobs = _KAFKA_JOBS[settings.worker.only]
-        workers = {job: kafka_worker(job, backend, settings) for job in jobs}
+        workers = {job: make_worker(job, backend, settings, live=True) for job in jobs}
         behind = catching_up(workers, backend.goal) if until_caught_up else repeat(True)
         with serve(settings.http, [worker.status for worker in workers.values()], backend):
             run_together(workers, lambda: stopping.is_set() or not next(behind))

@@ -5,51 +5,30 @@ from functools import partial
 
 from tidemix.intake.documents import DocumentDecoder
 from tidemix.intake.scores import ScoreDecoder
-from tidemix.runtime.checkpoint import State
 from tidemix.runtime.task import Task
 from tidemix.runtime.worker import Worker
 from tidemix.settings import Settings
 from tidemix.transport.port import Backend, Job
 
-MakeTask = Callable[[State], Task]
 
-
-def file_worker(job: Job, backend: Backend, settings: Settings, keep_open: bool = False) -> Worker:
-    make: MakeTask
+def make_worker(
+    job: Job, backend: Backend, settings: Settings, *, live: bool, keep_open: bool = False
+) -> Worker:
+    """`live` is for Kafka, where the wall clock counts and workers share the scores."""
+    task: Callable[..., Task]
     if job == "topics":
-        from tidemix.runtime.topic_task import FileTopicTask
+        from tidemix.runtime.topic_task import FileTopicTask, LiveTopicTask
 
+        task = LiveTopicTask if live else partial(FileTopicTask, keep_open=keep_open)
         decoder = DocumentDecoder(settings.documents, settings.zone)
-        make = partial(
-            FileTopicTask, settings=settings.topics, decoder=decoder, keep_open=keep_open
-        )
+        task = partial(task, settings=settings.topics, decoder=decoder)
     else:
-        from tidemix.runtime.blend_tasks import FileBlendTask
+        from tidemix.runtime.blend_tasks import FileBlendTask, MergeTask, ScoresTask
 
-        make = partial(
-            FileBlendTask,
-            settings=settings.blend,
-            decoder=ScoreDecoder(settings.scores, settings.zone),
-        )
-    return Worker(job, backend.open(job), make)
-
-
-def kafka_worker(job: Job, backend: Backend, settings: Settings) -> Worker:
-    make: MakeTask
-    if job == "topics":
-        from tidemix.runtime.topic_task import LiveTopicTask
-
-        make = partial(
-            LiveTopicTask,
-            settings=settings.topics,
-            decoder=DocumentDecoder(settings.documents, settings.zone),
-        )
-    else:
-        from tidemix.runtime.blend_tasks import MergeTask, ScoresTask
-
-        merged = partial(backend.state, "blend")
-        task = partial(ScoresTask, merged=merged) if job == "scores" else partial(MergeTask)
-        make = partial(
-            task, settings=settings.blend, decoder=ScoreDecoder(settings.scores, settings.zone)
-        )
-    return Worker(job, backend.open(job), make)
+        if job == "scores":
+            task = partial(ScoresTask, merged=partial(backend.state, "blend"))
+        else:
+            task = MergeTask if live else FileBlendTask
+        scores = ScoreDecoder(settings.scores, settings.zone)
+        task = partial(task, settings=settings.blend, decoder=scores)
+    return Worker(job, backend.open(job), task)

@@ -1,20 +1,14 @@
 """Which of a user's fields or columns holds what. A dot reaches into a nested object."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, StringConstraints, model_validator
+from pydantic import StringConstraints, model_validator
 
-from tidemix.section import Section
+from tidemix.section import COMMAS, Section
 
 _STEP = r'[^."\\\x00-\x1f]+'
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=rf"^{_STEP}(\.{_STEP})*$")]
-
-
-def _split(names: Any) -> Any:
-    return [name for name in names.split(",") if name.strip()] if isinstance(names, str) else names
-
-
-Names = Annotated[tuple[Name, ...], BeforeValidator(_split)]
+Names = Annotated[tuple[Name, ...], COMMAS]
 
 
 def _refuse_overlap(*names: str) -> None:
