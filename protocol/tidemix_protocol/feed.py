@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from kafka import KafkaConsumer
 
-from tidemix_protocol.cluster import Cluster, OutageError
+from tidemix_protocol.cluster import METADATA_SECONDS, Cluster, OutageError
 from tidemix_protocol.errors import SettingError, TidemixError
 from tidemix_protocol.log import Entry, Log
 from tidemix_protocol.snapshot import Snapshot
@@ -47,7 +47,7 @@ class WeightsFeed:
         self.problem = None
         self._log = Log(Cluster(address, client, patience=0.5), topic or f"{prefix}.weights")
         self._newest = (0, -1)
-        self._published_at = 0.0
+        self._published_at, self._topic_id = 0.0, ""
         self._refusal: TidemixError | None = None
         self._started, self._closing = Event(), Event()
         self._thread = Thread(target=self._run, name="tidemix-weights", daemon=True)
@@ -89,21 +89,25 @@ class WeightsFeed:
         self._log.cluster.close()
 
     def _follow(self) -> None:
-        offset = self._log.end()
-        self._take(islice(_snapshots(self._log.backwards(offset)), _CANDIDATES))
+        """Returns if the topic is replaced by another of the same name."""
+        cluster, name = self._log.cluster, self._log.topic
+        topic_id, offset = cluster.topic(name).id, self._log.end()
+        self._take(islice(_snapshots(self._log.backwards(offset)), _CANDIDATES), topic_id)
         self.problem = None
         for found in self._log.follow(offset):
-            if self._closing.is_set():
+            if self._closing.is_set() or cluster.topic(name, METADATA_SECONDS).id != topic_id:
                 return
-            self._take(_snapshots(found))
+            self._take(_snapshots(found), topic_id)
 
-    def _take(self, candidates: Iterable[tuple[Snapshot, Entry]]) -> None:
+    def _take(self, candidates: Iterable[tuple[Snapshot, Entry]], topic_id: str) -> None:
         if found := max(candidates, key=lambda pair: _order(pair[0]), default=None):
             snapshot, entry = found
-            if _order(snapshot) > self._newest:
-                self._newest = _order(snapshot)
-                self._published_at = (snapshot.published_at or entry.timestamp) / 1000
-                self.snapshot = snapshot
+            published_at = (snapshot.published_at or entry.timestamp) / 1000
+            # A deployment whose topics were deleted counts from generation 1 again.
+            reborn = topic_id != self._topic_id and published_at > self._published_at
+            if reborn or _order(snapshot) > self._newest:
+                self._newest, self._topic_id = _order(snapshot), topic_id
+                self._published_at, self.snapshot = published_at, snapshot
                 self._started.set()
 
 

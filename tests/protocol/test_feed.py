@@ -61,13 +61,15 @@ def test_it_sees_only_what_is_committed(site, publish, follow):
     assert (feed.snapshot.version, follow().snapshot.version) == (2, 2)
 
 
-def test_it_outlasts_its_topic_and_does_not_create_it(site, publish, follow):
-    publish(snapshot(1), snapshot(2))
+@pytest.mark.parametrize("noticed", [True, False])
+def test_it_follows_a_deployment_that_was_deleted_and_begun_again(site, publish, follow, noticed):
+    publish(snapshot(4999), snapshot(5000))
     feed = follow()
     site.delete("weights")
-    assert "has no topic" in until(lambda: feed.problem)
+    if noticed:
+        assert "has no topic" in until(lambda: feed.problem)
     site.create("weights")
-    publish(snapshot(3))
+    publish(snapshot(1), snapshot(2), snapshot(3))
     until(lambda: feed.snapshot.version == 3)
 
 

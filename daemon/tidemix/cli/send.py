@@ -17,13 +17,13 @@ def send(address: str, settings: Settings, scores: Sequence[str], documents: Seq
     readings += [Reading("documents", file) for file in documents]
     with closing(KafkaBackend(address, settings.kafka)) as backend:
         for reading in readings:
-            backend.send(reading.stream, _messages(reading, settings))
+            backend.send_batches(reading.stream, _messages(reading, settings))
             reading.conclude()
             sent = counted(reading.records - reading.rejected, "record")
             say(f"Sent {sent} from {reading.file} to {settings.kafka.topic(reading.stream)}")
 
 
-def _messages(reading: Reading, settings: Settings) -> Iterator[bytes]:
+def _messages(reading: Reading, settings: Settings) -> Iterator[Sequence[bytes]]:
     decoder = (
         ScoreDecoder(settings.scores, settings.zone)
         if reading.stream == "scores"
@@ -32,4 +32,4 @@ def _messages(reading: Reading, settings: Settings) -> Iterator[bytes]:
     for batch in reading:
         messages, refusals = as_messages(batch, decoder)
         reading.note(batch, refusals)
-        yield from messages
+        yield messages

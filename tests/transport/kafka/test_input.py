@@ -176,6 +176,16 @@ def test_a_topic_that_nobody_brings_back_is_created_again(site, monkeypatch):
     assert worker.start().partitions == [0, 1]
 
 
+def test_send_stores_what_a_slow_source_has_given_before_waiting_for_more(site):
+    def slow():
+        yield [b"first"]
+        assert [message.value() for message in site.messages("scores")] == [b"first"]
+        yield [b"second"]
+
+    site.backend().send_batches("scores", slow())
+    assert len(site.messages("scores")) == 2
+
+
 @pytest.mark.parametrize("compression", [{}, {"compression_type": "zstd"}])
 def test_send_spreads_records_evenly_and_keeps_their_order_in_each_partition(site, compression):
     sent = [b"%06d" % number + b"x" * (number % 300) for number in range(9000)]

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 # `send` moves to the next partition after this many records: an even spread against round trips.
 _SEND_RUN = 1000
 
+Sendable = Literal["control", "scores", "documents"]
+
 
 class KafkaBackend:
     """Raises TidemixError at once if the cluster cannot be reached."""
@@ -96,16 +98,21 @@ class KafkaBackend:
                 return None
             return next(_values(stream, topic.backwards(topic.settle(VISIBLE_SECONDS)[0])), None)
 
-    def send(
-        self, stream: Literal["control", "scores", "documents"], values: Iterable[bytes]
-    ) -> None:
-        """Each run is stored before the next is sent, so readers never see a gap in the order."""
+    def send(self, stream: Sendable, values: Iterable[bytes]) -> None:
+        self.send_batches(stream, [values])
+
+    def send_batches(self, stream: Sendable, batches: Iterable[Iterable[bytes]]) -> None:
+        """Each batch is stored before the next is asked for, so a slow source is not held back.
+
+        One run goes at a time, so readers never see a gap in the order.
+        """
         kafka, stored = Deployment(self._address, self._settings), 0
         with closing(kafka.cluster), closing(Writer(kafka.cluster)) as writer:
             layout.prepare(kafka.cluster, self._settings, [stream])
             count = kafka.cluster.topic(self._settings.topic(stream)).partitions
             logs = [kafka.log(stream, n) for n in range(1 if stream == "control" else count)]
-            runs = packing.runs(packing.bare_messages(values), _SEND_RUN)
+            messages = map(packing.bare_messages, batches)
+            runs = (run for batch in messages for run in packing.runs(batch, _SEND_RUN))
             for run, to in zip(runs, cycle(logs)):
                 try:
                     writer.append(to, run)

@@ -44,6 +44,8 @@ _CONFIGS: dict[Role, dict[str, object]] = {
     # All snapshots share one key: compaction spares the recent ones, and the newest for good.
     "weights": _COMPACT | {"min.compaction.lag.ms": 30 * 24 * 60 * _MINUTE},
     "evolution": {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1},
+    # An increment is dead once merged, but must outlast any stop. The size allows for a long stall.
+    "increments": {"retention.ms": -1, "retention.bytes": 2 << 30, "segment.bytes": 128 << 20},
     **dict.fromkeys(STATE.values(), _STATE),
 }
 
@@ -88,7 +90,7 @@ def _create(settings: KafkaSettings, role: Role, admin: KafkaAdminClient) -> Non
 
 def _check(cluster: Cluster, name: str, role: Role) -> None:
     """Someone else's client may have had the topic created, with the broker's defaults."""
-    key = "retention.ms" if role == "evolution" else "cleanup.policy"
+    key = "retention.ms" if "retention.ms" in _CONFIGS[role] else "cleanup.policy"
     needed = str(_CONFIGS[role][key])
     if (found := config(cluster, name, key)) not in (None, needed):
         problem = (
