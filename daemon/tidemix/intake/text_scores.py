@@ -71,9 +71,9 @@ def _read_the_rest(lines: Lines, unread: Integers, numbers: Floats, refusals: Re
     buffers = [None, pa.py_buffer(spans), pa.py_buffer(lines.block)]
     words_and_gaps = pa.Array.from_buffers(pa.large_binary(), len(spans) - 1, buffers)
     for labels in (True, False):
-        chosen = np.flatnonzero((places < len(lines)) == labels)
-        words = words_and_gaps.take(2 * chosen)
-        numbers[places[chosen]] = cells.numbers(words, truths=labels)[0]
+        if len(chosen := np.flatnonzero((places < len(lines)) == labels)):
+            words = words_and_gaps.take(2 * chosen)
+            numbers[places[chosen]] = cells.numbers(words, truths=labels)[0]
     for index in np.flatnonzero(np.isnan(numbers[places])).tolist():
         if (row := int(rows[index])) not in refusals:
             word = quoted(words_and_gaps[2 * index].as_py().decode(errors="replace"))

@@ -17,7 +17,7 @@ from tidemix_protocol.errors import TidemixError
 log = logging.getLogger(__name__)
 
 # Larger blocks spread the cost of a batch over more records; smaller ones stay in the CPU's cache.
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 
 
 def display_name(path: str) -> str:

@@ -36,7 +36,7 @@ class Lines(Sequence[bytes]):
             return values
         lengths = np.fromiter(map(len, values), np.int64, len(values))
         stops = (lengths + 1).cumsum() - 1
-        return Lines(b"\n".join(values) + b"\n", stops - lengths, stops)
+        return Lines(b"\n".join([*values, b""]), stops - lengths, stops)
 
     def __len__(self) -> int:
         return len(self.starts)
