@@ -62,7 +62,7 @@ def test_speed_spaces_messages_by_their_event_time(learned, monkeypatch, capsys)
     assert len(capsys.readouterr().out.splitlines()) == 12
 
 
-@pytest.mark.parametrize("stream", ["weights", "evolution", "tags"])
+@pytest.mark.parametrize("stream", ["evolution", "tags"])
 def test_a_table_fits_the_terminal(learned, stream, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     lines = tidemix("replay", stream, "--store", learned, "--format", "table").stdout.splitlines()

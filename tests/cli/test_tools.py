@@ -6,7 +6,10 @@ import numpy as np
 
 from tests.commands import replay, tidemix, write_lines
 
-TEXTS = [{"id": "w", "text": "Drought ruins the wheat harvest, say farmers", "tokens": []}, {"text": ""}]
+TEXTS = [
+    {"id": "w", "text": "Drought ruins the wheat harvest, say farmers", "tokens": []},
+    {"text": ""},
+]
 
 
 def test_infer_tags_each_document_with_topics_of_the_last_period(tmp_path, learned):

@@ -19,6 +19,7 @@ class Reading:
     def __init__(self, stream: Literal["scores", "documents"], file: str) -> None:
         self.stream, self.file = stream, file
         self.records = self.rejected = 0
+        self._shown: set[str] = set()
 
     def __iter__(self) -> Iterator[Batch]:
         path = Path(self.file)
@@ -29,8 +30,10 @@ class Reading:
                 yield batch
 
     def note(self, batch: Batch, refusals: Sequence[Refusal]) -> None:
-        for row, _, reason in refusals[: max(0, SHOWN - self.rejected)]:
-            say(f"Rejected {batch.source.place(int(batch.positions[row]))}: {reason}")
+        for row, _, reason in refusals:
+            if len(self._shown) < SHOWN and reason not in self._shown:
+                self._shown.add(reason)
+                say(f"Rejected {batch.source.place(int(batch.positions[row]))}: {reason}")
         self.rejected += len(refusals)
 
     def conclude(self) -> None:

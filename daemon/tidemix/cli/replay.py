@@ -63,6 +63,8 @@ def replay(
 ) -> None:
     if speed is not None and not speed > 0:
         raise SettingError("--speed must be above 0.")
+    if selection.stream == "tags" and not selection.follow and not backend.latest("tags"):
+        say("There are no tags. They are published only with topics.tags=true.")
     messages = select(backend, selection)
     if speed:
         messages = _paced(messages, speed)

@@ -86,7 +86,7 @@ class _Layout(NamedTuple):
     """Each column's width on a terminal, where 0 leaves it out."""
 
 
-_HEAD = {"generation": 0, "time": 19, "version": 7, "records": 11, "serving": 12, "log_loss": 8}
+_HEAD = {"generation": 0, "time": 19, "version": 7, "records": 11, "serving": 13, "log_loss": 8}
 _PERIOD = {"generation": 0, "start": 19, "topic": 5, "state": 5, "parents": 7, "since": 0}
 _TABLES: dict[Published, _Layout] = {
     "weights": _Layout(_weights, _HEAD | {"weights": 999}),
@@ -107,8 +107,8 @@ def print_table(stream: Published, messages: Iterable[bytes], zone: tzinfo, even
     rows, columns = _TABLES[stream]
     if events:
         columns = {**columns, "since": 19}
-    # A reason is worth reading whole; a list of words or weights can be cut at the edge.
-    edge = 999 if stream == "rejected" else shutil.get_terminal_size((160, 0)).columns
+    # A list of words can be cut at the edge, but a reason or a set of weights is needed whole.
+    edge = shutil.get_terminal_size((160, 0)).columns if stream in ("evolution", "tags") else 999
 
     def show(row: Row) -> None:
         shown = [(cell, width) for cell, width in zip(row, columns.values(), strict=True) if width]

@@ -105,16 +105,15 @@ class TableScores:
             return models_among(header, nested)
         likely = {c: name for c, name in others.items() if named_like_a_model(name)}
         scores = {c: name for c, name in likely.items() if filled_like_a_model(header, c)}
-        if self._label is not None and (
-            left := [quoted(likely[c]) for c in likely if c not in scores]
-        ):
-            log.warning(
-                "%s: left out %.500s, for holding no probabilities. Choose columns with --set %s.",
-                source,
-                ", ".join(left),
-                _MODELS_SETTING,
-            )
-        return models_among(header, scores)
+        models = models_among(header, scores)
+        if self._label is not None and likely:
+            taken = ", ".join(quoted(model.name) for model in models) or "none"
+            choice = f"the models are {taken:.500}"
+            if left := ", ".join(quoted(likely[c]) for c in likely if c not in scores):
+                choice += f"; left out {left:.500}, for holding no probabilities"
+            level = logging.WARNING if left else logging.INFO
+            log.log(level, "%s: %s. To choose, use --set %s.", source, choice, _MODELS_SETTING)
+        return models
 
     def _numbers(
         self, arrays: dict[int, Any], column: int, cause: Cause, refusals: Refusals

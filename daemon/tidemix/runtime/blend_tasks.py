@@ -139,9 +139,11 @@ class _PublishingTask(_BlendTask):
         was_held = self.snapshot is not None and self.snapshot.held
         self.snapshot = self.blend.snapshot(self.generation, dict(self.offsets), published_at)
         self.work.publish(Output("weights", self.snapshot.encode(), self.snapshot.ts))
-        if self.snapshot.held != was_held:
-            change = "lets go" if was_held else "holds the weights: the labels look wrong"
-            log.warning("From version %d the guard %s.", self.snapshot.version, change)
+        version = self.snapshot.version
+        if self.snapshot.held and not was_held:
+            log.warning("The labels look wrong, so the weights are held from version %d.", version)
+        elif was_held and not self.snapshot.held:
+            log.info("The weights follow the labels again from version %d.", version)
 
     def _obey(self, batch: Batch) -> bool:
         """Carry out pin and unpin commands. Returns whether there were any."""
