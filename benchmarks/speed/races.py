@@ -5,7 +5,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.speed.stage import Stage
+import orjson
+
+from benchmarks.speed.stage import Stage, lines_of
 from benchmarks.speed.trial import Job, Result, trial
 
 PEERS = {
@@ -51,13 +53,17 @@ def generated(stage: Stage) -> Iterator[Race]:
         yield _from_broker(style, stage, partial(stage.documents, size, style))
 
 
-def real(stage: Stage, scores: list[Path], documents: list[Path]) -> Iterator[Race]:
-    for file in (*scores, *documents):
-        name, job = file.name.split(".")[0], cache(partial(stage.real, file, 100_000_000))
-        if file in scores:
+def real(stage: Stage, files: list[Path]) -> Iterator[Race]:
+    """A file whose first record holds neither scores nor a document is passed over."""
+    for file in files:
+        name, job = file.name.split(".")[0], cache(partial(stage.real, file))
+        first = orjson.loads(next(lines_of(file), b"{}"))
+        if "scores" in first:
+            binary = list not in map(type, first["scores"].values())
+            targets = _streaming(5 if binary else 2)
             yield Race(f"{name}, JSON Lines", job, {"VW reader": 5, "VW learn()": 5})
-            yield Race(f"Kafka, {name}", lambda job=job: stage.on_broker(job()), _streaming(2))
-        else:
+            yield Race(f"Kafka, {name}", lambda job=job: stage.on_broker(job()), targets)
+        elif "text" in first or "tokens" in first:
             yield from _from_file(name, job)
             yield _from_broker(name, stage, job)
 

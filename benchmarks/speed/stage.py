@@ -1,7 +1,7 @@
 """Where the races are run: a scratch folder, and a broker that starts when it is first wanted."""
 
 import gzip
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from scripts.broker import Broker
 
 PARTITIONS = 4
 HANDFUL = 200
+REAL_SCORE_BYTES = 60_000_000
 WARM_UP = {"scores": 20_000, "documents": 3000}
 HELD_OUT = {"scores": 5000, "documents": 1000}
 
@@ -52,14 +53,14 @@ class Stage(ExitStack):
             self._made[usual, style] = self._hold_out(lines)
         return self._made[usual, style]
 
-    def real(self, file: Path, usual_bytes: int) -> Job:
+    def real(self, file: Path) -> Job:
         """A JSON Lines file. Scores are repeated until there are enough to time."""
-        with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as opened:
-            lines = list(filter(None, map(bytes.strip, opened)))
+        lines = list(lines_of(file))
         if "scores" not in orjson.loads(lines[0]):
             return self._hold_out(lines[: round(len(lines) * self._scale)])
+        lines = list(map(_without_nulls, lines))
         held = min(HELD_OUT["scores"], len(lines) // 10)
-        size = self.size(usual_bytes * len(lines) // sum(map(len, lines)))
+        size = self.size(REAL_SCORE_BYTES * len(lines) // sum(map(len, lines)))
         passes = lines[:-held] * max(1, round(size / len(lines)))
         return self._write("scores", passes, lines[-held:])
 
@@ -104,6 +105,11 @@ class Stage(ExitStack):
         return job
 
 
+def lines_of(file: Path) -> Iterator[bytes]:
+    with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as lines:
+        yield from filter(None, map(bytes.strip, lines))
+
+
 def create_topic(broker: str, name: str) -> None:
     admin = AdminClient({"bootstrap.servers": broker, "log_level": 0})
     admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
@@ -120,6 +126,15 @@ def produce(producer: Producer, topic: str, lines: Iterable[bytes]) -> None:
 
 def _with_files(job: Job, make: Callable[[Job], Path]) -> Job:
     return replace(job, file=make(job), first=job.first and _with_files(job.first, make))
+
+
+def _without_nulls(line: bytes) -> bytes:
+    """The peers know an absent model only by its missing name."""
+    if b"null" not in line:
+        return line
+    record = orjson.loads(line)
+    scores = {model: score for model, score in record["scores"].items() if score is not None}
+    return orjson.dumps(record | {"scores": scores})
 
 
 def _sound(line: bytes) -> bool:
