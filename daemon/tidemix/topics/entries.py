@@ -16,9 +16,9 @@ def shares(part: Part, lda: Lda) -> list[float]:
     """Each topic's share of the documents. The rest is background."""
     _, weights, fits = part.mixtures
     counted = weights * (fits > 0) if lda.prior.background else weights
-    sums = part.mixtures.by_topic(counted, lda.topics)
+    means = np.array(part.mixtures.by_topic(counted, lda.topics)) / max(1, part.bags.size)
     # Rounded down, so that they never sum to more than 1.
-    return [int(1e6 * each / max(1, part.bags.size)) / 1e6 for each in sums]
+    return list((np.floor(means * 1e6) / 1e6).tolist())
 
 
 def top_words(lda: Lda, spell: Sequence[str]) -> list[list[tuple[str, float]]]:

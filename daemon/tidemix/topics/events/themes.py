@@ -17,7 +17,6 @@ ALIKE = 0.25  # the cosine about the mean at which groups are joined; higher kee
 ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
 SMALLEST = 5  # documents in a theme
 RAREST = 3  # a word in fewer documents says nothing of a theme
-LIFT = 3  # how much more often than by chance a theme's words must meet in later documents
 
 
 def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Indices:
@@ -40,15 +39,17 @@ def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) ->
             _settle(_drafts(vectors, cuts), labels, PASSES)
         for passes in (PASSES, 2, 1):
             labels = _join(labels, _settle(vectors, labels, passes))
-        apart = _shared_words(vectors, labels * 0) <= ONE_SUBJECT * _shared_words(vectors, labels)
-        themes[usable] = labels * apart
+        whole = np.zeros_like(labels)
+        one_subject = _shared_words(vectors, whole) > ONE_SUBJECT * _shared_words(vectors, labels)
+        themes[usable] = whole if one_subject else labels
     return themes
 
 
 def lasting_themes(older: Bags, newer: Bags, words: int, least: float, seed: int) -> Iterator[Bags]:
-    """The documents of each theme in `older` whose words also meet in `least` of `newer`.
+    """The documents of each theme in `older` whose words meet beyond chance in `newer`.
 
-    k-means finds groups in any text. Those that are chance fail in documents that it has not seen.
+    k-means finds groups in any text. Those that are chance fail in documents that it has not seen,
+    where a theme needs `least` more than chance gives.
     """
     themes = find_themes(older, seed)
     if themes.max(initial=-1) < 0:
@@ -57,7 +58,7 @@ def lasting_themes(older: Bags, newer: Bags, words: int, least: float, seed: int
     earlier, hits = older.hits(marks) >= 2, newer.hits(marks)
     mean = np.outer(newer.lengths, hits.sum(0) / (len(newer.words) + 1))
     chance, met = (1 - np.exp(-mean) * (1 + mean)).sum(0), (hits >= 2).sum(0)
-    for theme in np.flatnonzero((met >= LIFT * chance) & (met - chance >= least)):
+    for theme in np.flatnonzero(met - chance >= least):
         yield Bags.join([older.where(earlier[:, theme]), newer.where(hits[:, theme] >= 2)])
 
 
