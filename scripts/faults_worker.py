@@ -38,7 +38,9 @@ class Traps:
 
         def constructing(producer, *, transactional_id, **settings):
             producer.job = transactional_id.split(".")[-1].split("-")[0]
-            name = transactional_id if self.transactions else None
+            # Without a transaction, the other jobs would refuse their state before any audit.
+            producer.honest = self.transactions or producer.job != "scores"
+            name = transactional_id if producer.honest else None
             construct(producer, transactional_id=name, **settings)
 
         def sending(producer, topic, *arguments, **options):
@@ -58,7 +60,7 @@ class Traps:
 
         def wrapped(producer, *arguments):
             self.spring(producer, before)
-            if self.transactions:
+            if producer.honest:
                 method(producer, *arguments)
             self.spring(producer, after)
 
