@@ -143,9 +143,9 @@ def _move(
                 dots[group] = 0
             for entry in range(starts[document], starts[document + 1]):
                 word, weight = words[entry], weights[entry]
-                sums[word, old] -= weight
                 for group in range(len(dots)):
                     dots[group] += weight * sums[word, group]
+            dots[old] = max(dots[old] - 1, 0)  # less its product with itself
             squares[old] = max(squares[old] - 2 * dots[old] - 1, 0)
             most = 0.0
             for group in range(len(dots)):
@@ -154,5 +154,7 @@ def _move(
                     most, new = gain, group
             squares[new] += 2 * dots[new] + 1
             labels[document] = new
-            for entry in range(starts[document], starts[document + 1]):
-                sums[words[entry], new] += weights[entry]
+            if new != old:
+                for entry in range(starts[document], starts[document + 1]):
+                    sums[words[entry], old] -= weights[entry]
+                    sums[words[entry], new] += weights[entry]
