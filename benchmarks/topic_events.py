@@ -45,7 +45,7 @@ def report_planted(name: str, seeds: list[int], corpus: Path | None, baseline: b
         by_threshold = map(_means, zip(*theirs, strict=True))
         rows["  refit and threshold"] = max(by_threshold, key=lambda m: (m[0] or 0, -m[1]))
     for label, means in rows.items():
-        cells = ("-" if value is None else f"{value:.2f}" for value in means)
+        cells = ("-" if value is None else f"{value:.3f}" for value in means)
         print(f"{label:22}" + "".join(f"{cell:>22}" for cell in cells), flush=True)
 
 
