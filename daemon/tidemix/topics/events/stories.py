@@ -42,7 +42,7 @@ class Surge(NamedTuple):
     def beyond_chance(self, inside: Mask) -> Doubles:
         """How much of each word's surge is in the documents `inside`."""
         shared = np.bincount(self.words, inside[self.documents], len(self.seen))
-        room = self.room @ inside
+        room = float(self.room @ inside)
         chance = room * np.maximum((self.seen - shared) / max(1 - room, 1e-9), self.expected)
         extra = (shared - chance) * (shared > LIFT * chance)
         return np.minimum(np.maximum(extra, 0), self.seen - self.expected)
