@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 # Bounds the memory that waits for a commit, and the time that a transaction stays open.
 MOST_OUTPUTS = 20_000
+# In a backlog, sudden changes wait this long: a restless stream has one in every batch.
+URGENT_SECONDS = 0.5
 RETRY_SECONDS = 0.5
 REJECTION_LOG_SECONDS = 60.0
 
@@ -75,7 +77,7 @@ class Worker:
         # abs(), because the wall clock can be set back.
         waited = abs(self._clock() - self._committed_at)
         return (
-            task.work.urgent
+            (task.work.urgent and (drained or waited >= URGENT_SECONDS))
             or waited >= task.patience(self._commit_seconds)
             or len(task.work.outputs) >= MOST_OUTPUTS
             or (drained and self.hurrying.is_set())
