@@ -1,5 +1,6 @@
 import math
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -66,6 +67,13 @@ def test_every_topic_has_one_fate_and_no_id_is_used_again(phases):
 
 def test_lineage_holds_when_all_five_states_come_at_once():
     assert check_lineage(history(EVENTFUL, 500)) == {"new", "grow", "split", "merge", "die"}
+
+
+@pytest.mark.parametrize("count", [None, 3])
+@pytest.mark.parametrize("prior", [1e-300, 1000])
+def test_extreme_priors_give_finite_numbers(prior, count):
+    periods = history([STANDING, [*STANDING, "quake"]], alpha=prior, beta=prior, count=count)
+    assert check_lineage(periods) >= {"new", "grow"}
 
 
 def test_restores_and_batch_cuts_change_no_event_though_periods_outgrow_the_sample(monkeypatch):

@@ -38,7 +38,9 @@ class Model:
 
     def __init__(self, settings: TopicSettings) -> None:
         self._settings = settings
-        prior = Prior(settings.alpha, settings.beta, BACKGROUND, ODDS, settings.seed)
+        # Smaller priors learn nothing different, and would underflow in float32.
+        alpha, beta = max(settings.alpha, 1e-6), max(settings.beta, 1e-6)
+        prior = Prior(alpha, beta, BACKGROUND, ODDS, settings.seed)
         if settings.count:
             prior = prior._replace(background=0.0, odds=1.0)
             self._lda = Lda.blank(prior, settings.count, entries.TOP_WORDS)
