@@ -6,8 +6,8 @@ import stopwordsiso
 
 from tidemix.topics.spelling import fold
 
-# Grammar and the verbs of reporting only. Published English lists also drop "computer", "fire",
-# "interest" and "research", which lead topics.
+# Grammar, the verbs of reporting, and weekdays, which surge like a story each week. Published
+# English lists also drop "computer", "fire", "interest" and "research", which lead topics.
 ENGLISH = """
 a.m able about above according across actually after again against ago all almost alone along
 already also although always am among an and another any anybody anyone anything anyway
@@ -28,6 +28,7 @@ thing things think this those though three through throughout thus to together t
 towards two under unless until up upon us use used uses using usually ve very via vs want wants was
 wasn way we well went were weren what whatever when whenever where whereas whether which while who
 whoever whom whose why will with within without would wouldn yes yet you your yours yourself
+monday tuesday wednesday thursday friday saturday sunday
 """
 
 # The same kinds of word, where the published Chinese list lacks them.
