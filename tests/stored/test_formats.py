@@ -1,0 +1,58 @@
+"""What each release stored must open in every later one.
+
+A folder here holds the files of one format version, written by the release that brought it in with
+`python -m tests.stored.make FOLDER`. They are never rewritten.
+"""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from tests.commands import replay, tidemix
+from tidemix.blend.learner import Blend
+from tidemix.runtime.checkpoint import unpack
+from tidemix.transport.files.backend import StoreBackend
+from tidemix_protocol import Evolution, Rejected, Snapshot, Tags
+
+FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+MESSAGES = {"weights": Snapshot, "evolution": Evolution, "tags": Tags, "rejected": Rejected}
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def old(request, tmp_path):
+    for packed in request.param.iterdir():
+        (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+    return tmp_path
+
+
+def test_published_messages_still_decode(old):
+    for stream, kind in MESSAGES.items():
+        assert [kind.decode(message) for message in StoreBackend(old / "store.db").read(stream)]
+
+
+def test_a_run_goes_on_from_the_stored_state_positions_and_pin(old):
+    store = old / "store.db"
+    snapshots, periods = (replay(stream, "--store", store) for stream in ("weights", "evolution"))
+    inputs = ("--scores", old / "scores.jsonl", "--documents", old / "news.jsonl")
+    tidemix("run", "--store", store, *inputs)
+    tidemix("unpin", "--store", store)
+
+    *_, pinned, freed = replay("weights", "--store", store)
+    assert (pinned["pinned_version"], pinned["weights"]) == (1, snapshots[0]["weights"])
+    assert (freed["records"], freed["version"]) == (2500, snapshots[-1]["version"] + 2)
+    assert freed["weights"] == pytest.approx(snapshots[-2]["weights"], abs=0.15)
+
+    later = replay("evolution", "--store", store)
+    assert later[: len(periods)] == periods
+    assert sum(period["documents"] for period in later) == 1500
+    parents = {parent for topic in later[len(periods)]["topics"] for parent in topic["parents"]}
+    assert parents == {topic["id"] for topic in periods[-1]["topics"] if topic["state"] != "die"}
+
+
+def test_stored_increments_still_merge(old):
+    blend = Blend()
+    blend.absorb(unpack((old / "increment.bin").read_bytes())["blend"])
+    learned = replay("weights", "--store", old / "store.db")[0]
+    assert blend.records == learned["records"]
+    assert blend.weights == pytest.approx(learned["weights"], abs=0.15)
