@@ -36,7 +36,7 @@ def test_backtest_ends_with_the_weights_that_a_run_publishes(learned, scores):
     result = json.loads(tidemix("backtest", scores, "--json").stdout)
     served = replay("weights", "--store", learned)[-1]["weights"]
     assert result["records"] == 6500
-    assert max(abs(result["weights"][name] - served[name]) for name in served) < 0.01
+    assert result["weights"] == served
     assert f"{result['hindsight']['log_loss']:.6f}" in tidemix("backtest", scores).stdout
 
 

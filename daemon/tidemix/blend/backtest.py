@@ -46,7 +46,7 @@ class Backtest(Struct):
     hindsight: Quality
     models: dict[str, Quality]
     weights: dict[str, float]
-    """As they were at the end."""
+    """Those of a run's last snapshot."""
     hindsight_weights: dict[str, float]
     refused: int = 0
     """Records that the learner refused."""
@@ -114,6 +114,7 @@ def backtest(batches: Iterable[ScoreBatch], settings: BlendSettings | None = Non
         run.learn(batch)
     if not run.stretches:
         raise TidemixError("There is nothing to backtest: no record with a weight was accepted.")
+    last_weights = run.blend.weights
     run.blend.settle()
     run.read_trace()
     labels = np.concatenate([stretch.labels for stretch in run.stretches])
@@ -169,7 +170,7 @@ def backtest(batches: Iterable[ScoreBatch], settings: BlendSettings | None = Non
             for m, name in enumerate(models)
             if chances[known, m].any()
         },
-        weights=run.blend.weights,
+        weights=last_weights,
         hindsight_weights=dict(zip(models, best.tolist(), strict=True)),
         refused=run.refused,
     )
