@@ -98,6 +98,8 @@ def test_prometheus_sees_all_rejects_and_then_data_for_every_query(broker, prefi
         def answered(queries):
             assert [query for query in queries if not ask("query", query=query)["result"]] == []
 
+        # An increase shows only if the counter was scraped before it.
+        eventually(lambda: answered(["tidemix_records_rejected_total"]))
         logits = write_lines(tmp_path / "logits.jsonl", [{"label": 1, "scores": {"fm": 3}}] * 9)
         tidemix("send", "--kafka", broker, "--scores", logits, *names)
         eventually(lambda: alerts_are("TidemixAllRejected"))
