@@ -152,7 +152,7 @@ def _until(done: Callable[[], bool]) -> None:
     while not done():
         if time.monotonic() > deadline:
             raise TimeoutError("The daemon has stopped making progress.")
-        time.sleep(0.05)
+        time.sleep(0.1)
 
 
 def _spread(values: list[float] | np.ndarray, form: str) -> str:

@@ -87,12 +87,13 @@ def run(race: Race, job: Job, ours: Result) -> Iterator[tuple[str, ...]]:
     for peer, target in race.targets.items():
         theirs = trial(PEERS[peer], job, goal=ours.quality, budget=2 * target * ours.seconds)
         ratio = theirs.seconds / ours.seconds
-        verdict = f"{target}× {'met' if ratio >= target else 'missed'}"
+        gave_up = peer == "tomotopy" and theirs.quality > ours.quality
+        verdict = f"{target}× {'met' if ratio >= target else 'open' if gave_up else 'missed'}"
         if job.topics and peer != "tomotopy":
             lower = 1 - ours.quality / theirs.quality
             verdict += f"; loss {-lower:+.0%}, {'met' if lower >= 0.2 else 'missed'}"
-        gave_up = peer == "tomotopy" and theirs.quality > ours.quality
-        yield "", peer, *_cells(job, theirs), f"{'over ' * gave_up}{ratio:.1f}×", verdict
+        times = f"{ratio:.1f}×" if ratio >= 0.1 else f"{ratio:.2f}×"
+        yield "", peer, *_cells(job, theirs), "over " * gave_up + times, verdict
 
 
 def _cells(job: Job, result: Result) -> tuple[str, str, str]:
