@@ -25,7 +25,8 @@ def drain(partitions, seed=0, restart_odds=0.0):
         items = [(source.partition, offset) for offset in range(start, end)]
         interleaver.add(source, items, np.array(times, np.int64), np.arange(start, end), end)
         items, moved = interleaver.release(
-            {each: len(partitions[each.partition]) - read[each] for each in sources}
+            {each: len(partitions[each.partition]) - read[each] for each in sources},
+            most=rng.randint(1, 60),
         )
         released += items
         committed |= moved
@@ -66,5 +67,6 @@ def test_an_idle_partition_holds_nothing_back_but_an_unread_one_does():
     busy, other = Source("documents", "topic", 0), Source("documents", "topic", 1)
     interleaver = Interleaver()
     interleaver.add(busy, ["a", "b"], np.array([5, 6]), np.array([0, 1]), 2)
-    assert interleaver.release({busy: 0, other: 1}) == ([], {})
-    assert interleaver.release({busy: 0, other: 0}) == (["a", "b"], {busy: 2})
+    assert interleaver.release({busy: 0, other: 1}, 9) == ([], {})
+    assert interleaver.release({busy: 0, other: 0}, 1) == (["a"], {busy: 1})
+    assert interleaver.release({busy: 0, other: 0}, 9) == (["b"], {busy: 2})

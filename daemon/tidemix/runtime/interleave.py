@@ -69,10 +69,10 @@ class Interleaver(Generic[Item]):
     def saturated(self) -> list[Source]:
         return [source for source, queue in self._queues.items() if len(queue.items) >= SATURATED]
 
-    def release(self, lag: Mapping[Source, int]) -> tuple[list[Item], dict[Source, int]]:
-        """Take every item before which nothing unread can come. An idle source holds back none.
+    def release(self, lag: Mapping[Source, int], most: int) -> tuple[list[Item], dict[Source, int]]:
+        """Take up to `most` items before which nothing unread can come.
 
-        Also returns the positions that have moved.
+        An idle source holds back none. Also returns the positions that have moved.
         """
         sources = sorted({*lag, *self._queues})
         queues = [self._queues.setdefault(source, _Queue()) for source in sources]
@@ -87,14 +87,16 @@ class Interleaver(Generic[Item]):
             else (_NEVER, rank)
             for rank, order in enumerate(orders)
         )
-        items: list[Item] = []
-        due, progress = [], {}
-        for rank, (source, queue, order) in enumerate(zip(sources, queues, orders, strict=True)):
-            count = int(order.searchsorted(horizon, "right" if rank <= last_rank else "left"))
-            items += queue.take(count)
-            due.append(order[:count])
+        due = [
+            order[: order.searchsorted(horizon, "right" if rank <= last_rank else "left")]
+            for rank, order in enumerate(orders)
+        ]
+        ranks = np.repeat(np.arange(len(due)), [len(times) for times in due])
+        turns = ranks[np.concatenate(due).argsort(kind="stable")[:most]]
+        counts = np.bincount(turns, minlength=len(queues)).tolist()
+        taken = [iter(queue.take(count)) for queue, count in zip(queues, counts, strict=True)]
+        progress = {}
+        for source, queue in zip(sources, queues, strict=True):
             if queue.position != queue.reported:
                 progress[source] = queue.reported = queue.position
-        if len(sources) > 1:
-            items = [items[i] for i in np.concatenate(due).argsort(kind="stable").tolist()]
-        return items, progress
+        return [next(taken[rank]) for rank in turns.tolist()], progress

@@ -17,6 +17,8 @@ class Work:
     outputs: list[Output | Rejection] = field(default_factory=list)
     positions: dict[Source, int] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    size: int = 0
+    """Of the outputs, in bytes."""
     urgent: bool = False
     """It holds something that should not wait for the next regular commit."""
 
@@ -25,10 +27,12 @@ class Work:
 
     def publish(self, output: Output) -> None:
         self.outputs.append(output)
+        self.size += len(output.value)
         self.tally.published[output.stream] += 1
 
     def reject(self, rejection: Rejection) -> None:
         self.outputs.append(rejection)
+        self.size += len(rejection.value)
         self.tally.rejected[rejection.cause] += 1
         if rejection.cause not in self.tally.reasons:
             place = rejection.source.place(rejection.position)
@@ -41,6 +45,8 @@ class Task(ABC):
     def __init__(self, stored: State) -> None:
         self.generation: int = stored.get("generation", 1)
         self.work = Work()
+        self.busy = False
+        """Whether it has more to do with the input that it holds, and so wants no poll."""
         self._fruitful: set[Source] = set()
         """The sources from which a record has been accepted."""
 
@@ -61,7 +67,7 @@ class Task(ABC):
         return ()
 
     def tick(self, now: float, lag: Mapping[Source, int]) -> None:  # noqa: B027
-        """Called after each poll, even an empty one."""
+        """Called each time round the loop, even if nothing came."""
 
     def finish(self) -> None:  # noqa: B027
         """Called at the end of the input files."""

@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 1.0
 _SAVE_SECONDS = 10.0
 _WORK_PER_COMMIT = 20
-# A thin stream closes a period every few documents, whose messages are large until encoded.
-_LEARNED_AT_ONCE = 2048
+# A thin stream closes a period every few documents, so more would pile up large messages.
+_LEARNED_AT_ONCE = 1024
 
 
 class TopicTask(Task):
@@ -59,14 +59,15 @@ class TopicTask(Task):
         return self._waiting.saturated()
 
     def tick(self, now: float, lag: Mapping[Source, int]) -> None:
-        items, positions = self._waiting.release(lag)
+        items, positions = self._waiting.release(lag, _LEARNED_AT_ONCE)
+        self.busy = len(items) == _LEARNED_AT_ONCE
         documents = [item for item in items if isinstance(item, Document)]
         if len(documents) < len(items):
             for item in items:
                 if isinstance(item, Rejection):
                     self.work.reject(item)
-        for start in range(0, len(documents), _LEARNED_AT_ONCE):
-            self._publish(self.model.learn(documents[start : start + _LEARNED_AT_ONCE]))
+        if documents:
+            self._publish(self.model.learn(documents))
         self.work.tally.accepted += len(documents)
         for source, position in positions.items():
             self._move(source, position)
@@ -135,7 +136,7 @@ class LiveTopicTask(TopicTask):
 
     def tick(self, now: float, lag: Mapping[Source, int]) -> None:
         super().tick(now, lag)
-        if self._busy_at is None or any(lag.values()):
+        if self._busy_at is None or self.busy or any(lag.values()):
             self._busy_at = now
         quiet = timedelta(seconds=now - self._busy_at)
         self._publish(self.model.close_quiet(round(now * 1000), quiet))

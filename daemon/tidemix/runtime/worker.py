@@ -12,8 +12,9 @@ from tidemix.transport.port import Batch, Interrupted, Job, Transport
 
 log = logging.getLogger(__name__)
 
-# Bounds the memory that waits for a commit, and the time that a transaction stays open.
+# These bound the memory that waits for a commit, and the time that a transaction stays open.
 MOST_OUTPUTS = 20_000
+MOST_BYTES = 32 << 20
 # In a backlog, sudden changes wait this long: a restless stream has one in every batch.
 URGENT_SECONDS = 0.5
 RETRY_SECONDS = 0.5
@@ -57,15 +58,15 @@ class Worker:
     def _work(self, task: Task) -> None:
         transport = self._transport
         while self._going():
-            for batch in transport.poll(task.saturated()):
+            for batch in () if task.busy else transport.poll(task.saturated()):
                 self._note_gaps(batch, task.work.tally)
                 task.process(batch)
             self.status.lag = lag = dict(transport.lag())
             task.tick(self._clock(), lag)
-            if transport.exhausted():
+            if not task.busy and transport.exhausted():
                 task.finish()
                 break
-            if self._due(task, drained=not any(lag.values())):
+            if self._due(task, drained=not (task.busy or any(lag.values()))):
                 self._commit(task)
         self._commit(task)
 
@@ -80,6 +81,7 @@ class Worker:
             (task.work.urgent and (drained or waited >= URGENT_SECONDS))
             or waited >= task.patience(self._commit_seconds)
             or len(task.work.outputs) >= MOST_OUTPUTS
+            or task.work.size >= MOST_BYTES
             or (drained and self.hurrying.is_set())
         )
 
