@@ -13,7 +13,7 @@ from tidemix.topics.bags import Bags, Doubles, Floats, Groups, Indices
 from tidemix.topics.events.evidence import SLICES, Change, Slice
 from tidemix.topics.lda import Lda
 
-OWNED = 0.4  # a word marks a topic that has this share of its uses; lower marks it by shared words
+OWNED = 0.33  # a word marks a topic that has this share of its uses; lower marks it by shared words
 TOGETHER = 0.3  # the cohesion that merged topics are over, and the sides of a split under
 SURE = 3.5  # the standard errors by which it must have changed; fewer report chance
 

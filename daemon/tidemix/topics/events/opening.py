@@ -10,7 +10,7 @@ from tidemix.topics.events.profile import Profile
 from tidemix.topics.events.themes import GROUPS, SMALLEST, find_themes
 from tidemix.topics.lda import Lda
 
-DRAFTS = 10  # rough cuts that vote; all later events rest on these topics, so they are worth it
+DRAFTS = 20  # rough cuts that vote; all later events rest on these topics, so they are worth it
 ROOMY = 60  # documents to a group, at which a finer cut is worth trying
 
 
