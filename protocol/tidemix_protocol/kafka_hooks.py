@@ -144,7 +144,11 @@ def partition_count(consumer: KafkaConsumer, topic: str) -> int:
     return len(consumer._cluster.partitions_for_topic(topic) or ())
 
 
-def has_stopped_heartbeats(consumer: KafkaConsumer) -> bool:
-    """It does so without a word when another member takes its stable id."""
+def is_adrift(consumer: KafkaConsumer) -> bool:
+    """Whether it sends no heartbeats, and yet sees no need to join.
+
+    That happens without a word when another member takes its stable id, and when a poll times out
+    in the middle of a join that a change of partitions began.
+    """
     group = consumer._coordinator
-    return bool(group.stable() and not group.rejoining and not group._heartbeat_enabled)
+    return not (group._heartbeat_enabled or group.need_rejoin())

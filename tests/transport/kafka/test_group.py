@@ -1,18 +1,20 @@
 """Workers share the scores, elect one owner for the rest, and fence whoever was there before."""
 
 import time
+from contextlib import suppress
 
 import pytest
 
 from tests.transport.kafka.site import until
+from tidemix.transport.kafka import group
 from tidemix.transport.port import Interrupted, Output
 from tidemix_protocol.errors import TidemixError
 
 
 def generation_has(site, job, members):
     (described,) = site.admin.describe_consumer_groups([site.topic(job)]).values()
-    group = described.result()
-    return group.state.name == "STABLE" and len(group.members) == members
+    found = described.result()
+    return found.state.name == "STABLE" and len(found.members) == members
 
 
 def test_the_owner_keeps_its_job_and_its_memory_while_others_come_and_go(site):
@@ -50,6 +52,32 @@ def test_a_new_score_partition_is_taken_up_after_a_restart_with_a_stable_id(site
     site.grow("scores", 2)
     worker = site.worker("scores", worker_id="one")
     until(lambda: worker.start().partitions == [0, 1])
+
+
+def test_a_join_that_ends_between_two_polls_still_lets_the_worker_commit(site, monkeypatch):
+    worker = site.worker("scores").start()
+    assign, dealt = group._Assignor.assign, []
+
+    def slowly(*arguments):
+        dealt.append(assign(*arguments))
+        time.sleep(0.6)
+        return dealt[-1]
+
+    monkeypatch.setattr(group._Assignor, "assign", slowly)
+    site.delete("scores")
+    until(lambda: dealt)
+    time.sleep(1)
+    site.create("scores")
+    site.produce("scores", [b"again"])
+
+    def commits():
+        with suppress(Interrupted):
+            worker.start().drain()
+            worker.commit([Output("increments", b"learned")])
+            return True
+
+    until(commits, timeout=15)
+    assert worker.values == [b"again"]
 
 
 def test_work_that_outlasts_the_poll_interval_and_the_session_costs_no_rejoin(site):

@@ -101,8 +101,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 if 0 <= assignor.dealt < kafka_hooks.partition_count(consumer, self._topic):
                     assignor.dealt, assignor.doubts = -1, assignor.doubts + 1
                     kafka_hooks.rejoin(consumer)
-                elif kafka_hooks.has_stopped_heartbeats(consumer):
-                    kafka_hooks.rejoin(consumer)  # which raises the reason
+                elif kafka_hooks.is_adrift(consumer):
+                    kafka_hooks.rejoin(consumer)  # which mends it, or raises the reason
                 consumer.poll(_POLL_MS)
         except Exception as error:
             self._failure = error
