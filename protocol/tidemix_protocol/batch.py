@@ -17,6 +17,8 @@ ROUNDING_PER_CLASS, ROUNDING_AT_MOST = 0.0051, 0.1
 Cause = Literal["syntax", "field", "label", "score", "weight", "time", "classes", "limit"]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 
 
 class Refusal(NamedTuple):

@@ -56,7 +56,7 @@ objects = st.fixed_dictionaries(
     optional={
         "ts": st.sampled_from(TIMES),
         "weight": st.sampled_from([0, 2.5, -1, None]),
-        "segment": st.sampled_from(["x", "", 1, "1", None]),
+        "segment": st.sampled_from(["x", "", 1, "1", None, -(2**63), 10**30, "long" * 9]),
     },
 ).map(lambda record: json.dumps(record).encode())
 words = st.sampled_from([*CELLS[:16], "0.5,0.5", "0.2,0.3,0.5", ",", "0.1234567890123456789"])

@@ -113,6 +113,23 @@ def test_the_kafka_timestamp_serves_where_a_record_has_no_time():
     assert [fate["ts"] for fate in outcomes(decoder_for("scores"), batch)] == [5, NEW_YEAR, None]
 
 
+def test_fields_that_share_a_parent_with_the_scores_or_lose_it_stay_in_their_places():
+    names = {"scores": "event.p", "ts": "event.at", "weight": "meta.w", "segment": "meta.place"}
+    given = [
+        {"meta": None, "event": {"p": {"a": 0.25}, "at": 5}, "label": 1},
+        {"label": 0, "event": {"at": "1970-01-02", "p": {"b": 0.5, "a": None}}, "meta": {"w": 2}},
+        {"label": 1, "meta": {"place": 10**30}, "event": {"p": {"a": [0.5, 0.5], "b": 1}}},
+    ]
+    fates = [
+        expected(1, ts=5000, a=0.25),
+        expected(0, weight=2, ts=86_400_000, b=0.5),
+        expected(1, segment=str(10**30), a=0.5, b=1),
+    ]
+    decoder = decoder_for("scores", **names)
+    for _ in range(2):  # the second time, it expects the models' names
+        assert outcomes(decoder, batch_of(map(json.dumps, given * 40))) == fates * 40
+
+
 def test_a_users_own_nested_names_are_mapped():
     value = '{"clicked": 1, "predictions": {"ctr": {"fm": 0.25}}, "context": {"slot": 3}}'
     fields = {"label": "clicked", "scores": "predictions.ctr", "segment": "context.slot"}

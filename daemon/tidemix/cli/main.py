@@ -40,6 +40,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A batch makes thousands of short-lived objects and no cycles, so looking for any is wasted.
     gc.set_threshold(100_000)
+    # Once it has freed a block this large, glibc reuses the memory of one batch for the next,
+    # where it would hand it back and take a page fault for every 4 KiB.
+    bytes(16 << 20)
     try:
         app(prog_name="tidemix")
     except (TidemixError, OSError) as error:

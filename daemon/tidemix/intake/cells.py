@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tidemix.intake import times
 from tidemix.intake.columns import Refusals
-from tidemix.transport.files.raw import MISSING, in_python
+from tidemix.transport.raw import MISSING, in_python
 from tidemix_protocol.batch import Floats, Integers
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -89,10 +89,10 @@ def moments(array: Any, decimal_mark: str, zone: ZoneInfo, refusals: Refusals) -
             np.where(_true(stamps.is_valid()), milliseconds, np.nan), refusals, True
         )
     values, others = numbers(array, decimal_mark)
-    cells = [None if value != value else value for value in values.tolist()]
-    for row, text in zip(others.tolist(), texts(array).take(others).to_pylist(), strict=True):
-        cells[row] = None if is_not_finite(text) else text
-    return times.from_values(cells, zone, refusals)
+    written = zip(others.tolist(), texts(array).take(others).to_pylist(), strict=True)
+    return times.from_mixture(
+        values, {row: text for row, text in written if not is_not_finite(text)}, zone, refusals
+    )
 
 
 def _as_timestamps(array: Any, zone: ZoneInfo) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """What every form of input is turned into before it is checked."""
 
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -49,19 +48,6 @@ class DocumentColumns(NamedTuple):
     ids: list[Any]
     urls: list[Any]
     times: Integers | None = None
-
-
-def packed(numbers: Sequence[Any]) -> Floats:
-    """Python numbers as an array, in half the time that NumPy takes. Raises struct.error."""
-    return np.frombuffer(bytearray(struct.Struct(f"{len(numbers)}d").pack(*numbers)))
-
-
-def floats(numbers: Sequence[Any]) -> Floats:
-    """With NaN for None."""
-    try:
-        return packed(numbers)
-    except struct.error:
-        return np.fromiter(numbers, np.float64, len(numbers))
 
 
 def grids_by_classes(

@@ -1,6 +1,5 @@
 """Raw documents of any form, turned into checked `Document`s."""
 
-from collections.abc import Sequence
 from itertools import chain
 from zoneinfo import ZoneInfo
 
@@ -11,8 +10,8 @@ from tidemix.intake import times
 from tidemix.intake.columns import DocumentColumns, Refusals, not_found
 from tidemix.intake.objects import Field, Objects, field_names, within_limits
 from tidemix.intake.settings import DocumentFields
-from tidemix.transport.files.raw import Table
 from tidemix.transport.port import Batch
+from tidemix.transport.raw import Lines, Table
 from tidemix_protocol import limits, records
 from tidemix_protocol.batch import NO_TIME, Integers, Refusal
 from tidemix_protocol.records import Document
@@ -69,9 +68,9 @@ class DocumentDecoder:
             return DocumentColumns([nothing], [line.split() for line in lines], nothing, nothing)
         return DocumentColumns([lines], nothing, nothing, nothing)
 
-    def _from_json(self, values: Sequence[bytes], refusals: Refusals) -> DocumentColumns:
+    def _from_json(self, values: Lines, refusals: Refusals) -> DocumentColumns:
         fields, objects = self.fields, self._objects
-        parsed, errors = objects.parse(values)
+        parsed, errors = objects.parse(values.padded())
         for row, error in errors.items():
             refusals.add(row, *objects.explain(values[row], error))
         texts = [objects.column(parsed, name) for name in fields.text]

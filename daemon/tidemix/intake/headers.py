@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidemix.intake import cells
-from tidemix.transport.files.raw import Header
+from tidemix.transport.raw import Header
 from tidemix_protocol import limits
 from tidemix_protocol.batch import quoted
 

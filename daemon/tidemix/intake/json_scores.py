@@ -4,40 +4,45 @@ Parsing into fields named for the models is twice as fast as parsing into a dict
 expects the names that it has lately seen. A record with another name is parsed again, to a dict.
 """
 
-import math
-import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from itertools import chain, starmap
-from operator import iadd
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple
 
 from tidemix.intake import times
-from tidemix.intake.columns import (
-    Grid,
-    Refusals,
-    ScoreColumns,
-    floats,
-    grids_by_classes,
-    not_found,
-)
-from tidemix.intake.objects import Field, Objects, collect, field_names
+from tidemix.intake.columns import Grid, Refusals, ScoreColumns, grids_by_classes, not_found
+from tidemix.intake.flatten import OBJECT, OTHER, Cells, flatten
+from tidemix.intake.objects import Field, Objects, field_names
 from tidemix.intake.settings import ScoreFields
+from tidemix.transport.raw import Lines
 from tidemix_protocol import limits, records
-from tidemix_protocol.batch import Cause, Integers, number_segments
+from tidemix_protocol.batch import Cause, Floats, Integers, Mask, number_segments
 
 # More unexpected names to a grid make it wider and emptier; fewer make more grids.
 NEW_NAMES_TO_A_GRID = 32
 # Changing the expected names costs about as much as parsing this many records twice.
 SURPRISES_BEFORE_A_CHANGE = 64
 # A batch is parsed in parts whose objects fit the CPU's cache. Smaller parts cost more calls.
-PART_BYTES = 1 << 17
+PART_BYTES = 1 << 18
+
+Surprises = dict[int, dict[str, Any]]
+"""By row, the scores of the records that have an unexpected name."""
+
+
+class _Sheet(NamedTuple):
+    """A batch's columns, as its parts fill them in."""
+
+    grids: list[Grid]
+    labels: Floats
+    weights: Floats
+    times: Floats
+    written_times: dict[int, str]
+    segments: list[Any]
+    unscored: Mask
 
 
 class JsonScores:
@@ -45,115 +50,154 @@ class JsonScores:
 
     def __init__(self, fields: ScoreFields, zone: ZoneInfo) -> None:
         self._fields, self._zone = fields, zone
+        self._general = self._objects(dict[str, records.Score])
         self._surprises = 0
-        self._general = self._expected = self._objects(dict[str, records.Score])
-        self._models: tuple[str, ...] = ()
+        self._expect(())
 
-    def read(self, values: Sequence[bytes], refusals: Refusals) -> ScoreColumns:
-        fields, grids = self._fields, []
-        names = fields.label, fields.weight, fields.ts, fields.segment
-        columns: dict[str, list[Any]] = {name: [] for name in names}
-        unscored: list[int] = []
-        step = 1 + PART_BYTES // (1 + len(values[len(values) // 2]))
-        for start in range(0, len(values), step):
-            parsed = self._parse(values[start : start + step], start, refusals)
-            for name, column in columns.items():
-                column += self._general.column(parsed, name)
-            grids += self._grids(parsed, start, unscored, refusals)
-            del parsed  # so that the next part takes its memory
-        labels, weights = floats(columns[fields.label]), floats(columns[fields.weight])
-        unlabelled = np.flatnonzero(np.isnan(labels)).tolist()
-        _refuse_missing(values, unlabelled, "label", fields.label, "scores.label=NAME", refusals)
+    def read(self, values: Lines, refusals: Refusals) -> ScoreColumns:
+        fields, count = self._fields, len(values)
+        labels, weights, moments = np.empty((3, count))
+        sheet = _Sheet([], labels, weights, moments, {}, [None] * count, np.zeros(count, bool))
+        step = 1 + PART_BYTES * count // int(1 + values.stops[-1] - values.starts[0])
+        for start in range(0, count, step):
+            self._read_part(values[start : start + step], start, sheet, refusals)
+        setting = "scores.label=NAME"
+        _refuse_missing(values, np.isnan(labels), "label", fields.label, setting, refusals)
         setting = "scores.scores=OBJECT or scores.models=NAME,NAME"
-        _refuse_missing(values, unscored, "field", fields.scores, setting, refusals)
+        _refuse_missing(values, sheet.unscored, "field", fields.scores, setting, refusals)
         return ScoreColumns(
-            _joined(grids),
+            _joined(sheet.grids),
             labels,
             np.where(np.isnan(weights), 1.0, weights),
-            times.from_values(columns[fields.ts], self._zone, refusals),
-            number_segments(columns[fields.segment]),
+            times.from_mixture(moments, sheet.written_times, self._zone, refusals),
+            number_segments(sheet.segments),
         )
 
-    def _parse(self, values: Sequence[bytes], start: int, refusals: Refusals) -> list[Any]:
-        parsed, errors = self._expected.parse(values)
+    def _read_part(self, values: Lines, start: int, sheet: _Sheet, refusals: Refusals) -> None:
+        parsed, errors = self._expected.parse(values.padded())
+        surprises: Surprises = {}
         if rows := list(errors):
             again, errors = self._general.parse([values[row] for row in rows])
+            for index, error in errors.items():
+                row = rows[index]
+                refusals.add(start + row, *self._general.explain(values[row], error))
             for row, record in zip(rows, again, strict=True):
                 parsed[row] = record
-            for index, error in errors.items():
-                refusals.add(
-                    start + rows[index], *self._general.explain(values[rows[index]], error)
-                )
-        return parsed
-
-    def _grids(
-        self, parsed: list[Any], start: int, unscored: list[int], refusals: Refusals
-    ) -> list[Grid]:
-        fields, models = self._fields, self._models
-        if fields.models:
-            columns = (self._general.column(parsed, name) for name in fields.models)
-            return _lay_out(start, fields.models, list(zip(*columns, strict=True)), refusals)
-        scores, absent = self._general.column(parsed, fields.scores), (math.nan,) * len(models)
-        by_row, others = collect(map(astuple, scores), len(scores), TypeError, absent)
-        unscored += (start + row for row in others if scores[row] is None)
-        if not (surprises := {row: scores[row] for row in others if scores[row]}):
-            return _lay_out(start, models, by_row, refusals)
-        grids = []
-        for first, stop, names in _stretches(models, surprises, len(scores)):
-            absent = (math.nan,) * len(names)
-            cells = [cells + absent[len(models) :] for cells in by_row[first:stop]]
-            for row in filter(surprises.__contains__, range(first, stop)):
-                cells[row - first] = tuple(map(surprises[row].get, names, absent))
-            grids += _lay_out(start + first, names, cells, refusals)
+            if not self._fields.models:
+                given = zip(rows, self._general.column(again, self._fields.scores), strict=True)
+                surprises = {row: scores for row, scores in given if scores}
+        seen = [*chain.from_iterable(surprises.values())]
+        for first, stop, names in _stretches(self._names, surprises, len(parsed)):
+            self._enter(parsed[first:stop], start + first, names, sheet, refusals)
         self._surprises += len(surprises)
         if self._surprises >= SURPRISES_BEFORE_A_CHANGE:
-            self._expect(list(surprises.values()), len(scores))
-        return grids
+            self._reconsider(Counter(seen), keep=2 * len(surprises) < len(parsed))
 
-    def _expect(self, surprises: list[dict[str, Any]], count: int) -> None:
+    def _enter(
+        self,
+        parsed: list[Any],
+        start: int,
+        names: tuple[str, ...],
+        sheet: _Sheet,
+        refusals: Refusals,
+    ) -> None:
+        """Fill in the rows from `start` on, whose scores are in the order of `names`."""
+        fields, objects, rows = self._fields, self._general, slice(start, start + len(parsed))
+        places, following = objects.places, objects.following(len(names))
+        try:
+            cells = flatten(parsed, following)
+        except OverflowError:  # a segment is a number past 64 bits
+            objects.spell_out(parsed, fields.segment)
+            cells = flatten(parsed, following)
+        sheet.labels[rows] = cells.numbers[:, places[fields.label]]
+        sheet.weights[rows] = cells.numbers[:, places[fields.weight]]
+        sheet.times[rows] = cells.numbers[:, places[fields.ts]]
+        if cells.sizes[:, places[fields.ts]].any():
+            written = enumerate(objects.column(parsed, fields.ts), start)
+            sheet.written_times.update((row, ts) for row, ts in written if type(ts) is str)
+        if OTHER in cells.sizes[:, places[fields.segment]]:
+            sheet.segments[rows] = objects.column(parsed, fields.segment)
+        if fields.models:
+            names = tuple(sorted(fields.models, key=places.__getitem__))
+            columns: Any = [places[name] for name in names]
+        else:
+            sheet.unscored[rows] = cells.sizes[:, places[fields.scores]] != OBJECT
+            columns = slice(places[fields.scores] + 1, None)
+        sheet.grids.extend(_grids(cells, columns, np.arange(start, rows.stop), names, refusals))
+
+    def _reconsider(self, seen: Counter[str], keep: bool) -> None:
         """Add the names that came up in more than a stray record, and drop the oldest."""
-        seen = Counter(chain.from_iterable(surprises))
         common = [
             name
             for name, uses in seen.items()
             if uses > 1 and name.isprintable() and not set(name) & set('"\\')
         ]
-        kept = self._models if 2 * len(surprises) < count else ()
-        names = tuple(dict.fromkeys([*kept, *common]))[-limits.MODELS :]
+        names = tuple(dict.fromkeys([*self._names * keep, *common]))[-limits.MODELS :]
         self._surprises = 0
-        if names and names != self._models:
-            members = [
-                (f"model{index}", records.Score, msgspec.field(default=math.nan, name=name))
-                for index, name in enumerate(names)
-            ]
-            kind = msgspec.defstruct("Scores", members, gc=False, forbid_unknown_fields=True)
-            self._expected, self._models = self._objects(kind), names
+        if names and names != self._names:
+            self._expect(names)
+
+    def _expect(self, names: tuple[str, ...]) -> None:
+        members = [
+            (f"model{index}", records.Score, msgspec.field(default=None, name=name))
+            for index, name in enumerate(names)
+        ]
+        kind = msgspec.defstruct("Scores", members, gc=False, forbid_unknown_fields=True)
+        self._expected, self._names = self._objects(kind), names
 
     def _objects(self, scores: Any) -> Objects:
         fields = self._fields
-        models = {name: Field(records.Score, "score", math.nan) for name in fields.models}
+        models = dict.fromkeys(fields.models, Field(records.Score, "score"))
         return Objects(
             {
                 fields.ts: Field(records.Time, "time"),
                 fields.label: Field(records.Label, "label"),
-                **(models or {fields.scores: Field(scores, "score")}),
-                fields.weight: Field(records.Weight, "weight", 1.0),
+                fields.weight: Field(records.Weight, "weight"),
                 fields.segment: Field(records.Segment),
+                **(models or {fields.scores: Field(scores, "score")}),
             }
         )
 
 
 def _refuse_missing(
-    values: Sequence[bytes],
-    rows: list[int],
-    cause: Cause,
-    name: str,
-    setting: str,
-    refusals: Refusals,
+    values: Sequence[bytes], rows: Mask, cause: Cause, name: str, setting: str, refusals: Refusals
 ) -> None:
-    for row in rows:
+    for row in np.flatnonzero(rows).tolist():
         if row not in refusals:
             refusals.add(row, cause, not_found([name], field_names(values[row]), setting))
+
+
+def _stretches(
+    expected: tuple[str, ...], surprises: Surprises, count: int
+) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+    """Cut the rows into stretches with few enough names for one grid, and order the surprises.
+
+    A stretch's names only grow at the end, so the earlier rows stay in its order.
+    """
+    start, names = 0, dict.fromkeys(expected)
+    for row, scores in surprises.items():
+        alone = len(scores) > limits.MODELS
+        if alone or len(names) > len(expected) + NEW_NAMES_TO_A_GRID:
+            yield start, row, tuple(names)
+            start, names = row, dict.fromkeys(expected)
+        names.update(scores)
+        scores.update({name: scores.pop(name, None) for name in names})
+        if alone:
+            yield row, row + 1, tuple(names)
+            start, names = row + 1, dict.fromkeys(expected)
+    yield start, count, tuple(names)
+
+
+def _grids(
+    cells: Cells, columns: Any, rows: Integers, names: tuple[str, ...], refusals: Refusals
+) -> Iterator[Grid]:
+    bare, numbers = cells.numbers[:, columns], cells.listed
+    if not len(numbers):
+        return iter([Grid(rows, names, bare)])
+    sizes = cells.sizes[:, columns].astype(np.int64)
+    if (lone := ~np.isnan(bare)).any():
+        numbers = np.insert(numbers, sizes.cumsum()[lone.ravel()], bare[lone])
+    return grids_by_classes(rows, names, sizes + lone, numbers, refusals)
 
 
 def _joined(grids: list[Grid]) -> list[Grid]:
@@ -168,55 +212,3 @@ def _joined(grids: list[Grid]) -> list[Grid]:
         )
         for (models, _), group in alike.items()
     ]
-
-
-def _stretches(
-    expected: tuple[str, ...], surprises: dict[int, dict[str, Any]], count: int
-) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-    """Cut the rows into stretches, each with few enough names for one grid."""
-    start, names = 0, dict.fromkeys(expected)
-    for row, scores in surprises.items():
-        if scores.keys() <= names.keys():
-            continue
-        if len(names) > len(expected) + NEW_NAMES_TO_A_GRID or len(scores) > limits.MODELS:
-            yield start, row, tuple(names)
-            start, names = row, dict.fromkeys(expected)
-        names.update(scores)
-        if len(scores) > limits.MODELS:
-            yield row, row + 1, tuple(names)
-            start, names = row + 1, dict.fromkeys(expected)
-    yield start, count, tuple(names)
-
-
-def _lay_out(
-    start: int, models: tuple[str, ...], by_row: list[tuple[Any, ...]], refusals: Refusals
-) -> list[Grid]:
-    """Rows of bare numbers, if they are the rule, are packed one by one, which is quickest."""
-    rows = np.arange(start, start + len(by_row))
-    if any(type(cell) is not float for cells in by_row[:4] for cell in cells):
-        return _lay_out_any(rows, models, by_row, refusals)
-    row = struct.Struct(f"{len(models)}d")
-    packed, failed = collect(starmap(row.pack, by_row), len(rows), struct.error, bytes(row.size))
-    bare = np.frombuffer(bytearray().join(packed)).reshape(len(rows), len(models))
-    if not (others := list(failed)):
-        return [Grid(rows, models, bare)]
-    grids = _lay_out_any(rows[others], models, [by_row[index] for index in others], refusals)
-    if len(grids) == 1 and grids[0].scores.ndim == 2:
-        bare[others] = grids[0].scores
-        return [Grid(rows, models, bare)]
-    return [Grid(np.delete(rows, others), models, np.delete(bare, others, axis=0)), *grids]
-
-
-def _lay_out_any(
-    rows: Integers, models: tuple[str, ...], by_row: list[tuple[Any, ...]], refusals: Refusals
-) -> list[Grid]:
-    cells: list[Any] = reduce(iadd, by_row, [])
-    if list not in map(type, cells):
-        return [Grid(rows, models, floats(cells).reshape(len(rows), len(models)))]
-    try:
-        sizes = np.fromiter(map(len, cells), np.int64, len(cells))
-    except TypeError:
-        cells = [c if type(c) is list else () if c is None or c != c else (c,) for c in cells]
-        sizes = np.fromiter(map(len, cells), np.int64, len(cells))
-    numbers = floats(reduce(iadd, cells, []))
-    return list(grids_by_classes(rows, models, sizes.reshape(len(rows), -1), numbers, refusals))

@@ -4,7 +4,8 @@ Each message is parsed alone, so none can change what becomes of its neighbours.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -14,9 +15,9 @@ import numpy as np
 import orjson
 
 from tidemix.intake.columns import Refusals
-from tidemix.transport.files.raw import JSON_STRING, Lines
+from tidemix.transport.raw import JSON_STRING, Lines
 from tidemix_protocol import limits
-from tidemix_protocol.batch import Cause, quoted
+from tidemix_protocol.batch import Cause, Integers, quoted
 
 _FOLD = 0x20  # the bit by which square brackets differ from braces
 
@@ -35,13 +36,35 @@ class Objects:
     def __init__(self, fields: Mapping[str, Field]) -> None:
         self._fields = fields
         self._attributes: dict[str, list[str]] = {}
+        self.places: dict[str, int] = {}
+        """Each field's column in `flatten`. The field that was given last is the last."""
+        self._following = [0]
         kind = self._struct("", [])
         self._decode = msgspec.json.Decoder(kind).decode
         self._blank = kind()
 
-    def parse(self, values: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
+    def parse(self, values: Iterable[bytes]) -> tuple[list[Any], dict[int, str]]:
         """A record for each value, which is blank if it does not parse, and the errors by row."""
-        return collect(map(self._decode, values), len(values), ValueError, self._blank)
+        remaining, records, errors = map(self._decode, values), list[Any](), dict[int, str]()
+        while True:
+            try:
+                records.extend(remaining)
+                return records, errors
+            except ValueError as error:
+                errors[len(records)] = str(error)
+                records.append(self._blank)
+
+    def following(self, inside_last: int) -> Integers:
+        """For `flatten`, if the last field is an object with up to so many of its own."""
+        first = len(self._following) + 1
+        return np.array([*self._following, *range(first, first + inside_last)])
+
+    def spell_out(self, records: list[Any], name: str) -> None:
+        """Turn the integers in a field into texts."""
+        *parents, last = self._attributes[name]
+        for record, value in zip(records, self.column(records, name), strict=True):
+            if type(value) is int:
+                setattr(reduce(getattr, parents, record), last, str(value))
 
     def column(self, records: list[Any], name: str) -> list[Any]:
         first, *deeper = self._attributes[name]
@@ -78,53 +101,38 @@ class Objects:
 
     def _struct(self, prefix: str, attributes: list[str]) -> type[msgspec.Struct]:
         inside = [name.removeprefix(prefix) for name in self._fields if name.startswith(prefix)]
-        keys = dict.fromkeys(name.partition(".")[0] for name in inside)
+        keys = reversed(dict.fromkeys(name.partition(".")[0] for name in reversed(inside)))
         members = []
         for index, key in enumerate(keys):
             path = [*attributes, f"field{index}"]
+            place = self.places[prefix + key] = len(self._following)
+            self._following.append(0)
             field = self._fields.get(prefix + key) or Field(self._struct(f"{prefix}{key}.", path))
+            self._following[place] = len(self._following)
             self._attributes[prefix + key] = path
             absent = msgspec.field(default=field.default, name=key)
             members.append((path[-1], field.type | None, absent))
         return msgspec.defstruct("Object", members, gc=False)
 
 
-def collect(
-    remaining: Iterator[Any], count: int, failure: type[Exception], blank: Any
-) -> tuple[list[Any], dict[int, str]]:
-    """The `count` results of a `map`, with `blank` for each that fails, and the errors by row."""
-    results: list[Any] = []
-    errors = {}
-    while len(results) < count:
-        try:
-            results.extend(remaining)
-        except failure as error:
-            errors[len(results)] = str(error)
-            results.append(blank)
-    return results, errors
-
-
-def within_limits(values: Sequence[bytes], refusals: Refusals, json: bool) -> Sequence[bytes]:
+def within_limits(values: Sequence[bytes], refusals: Refusals, json: bool) -> Lines:
     """Refuse the values that are too large or too deep, and blank them so that none is parsed."""
-    longest = max(map(len, values))
-    reasons = {}
-    if longest > limits.RECORD_BYTES:
-        large = (row for row, value in enumerate(values) if len(value) > limits.RECORD_BYTES)
-        reasons = dict.fromkeys(large, limits.RECORD_TOO_LARGE)
-    if json and longest > 2 * limits.NESTING:
-        lines = Lines.of(values)
+    lines = Lines.of(values)
+    lengths = lines.stops - lines.starts
+    large = np.flatnonzero(lengths > limits.RECORD_BYTES).tolist()
+    reasons = dict.fromkeys(large, limits.RECORD_TOO_LARGE)
+    if json and lengths.max() > 2 * limits.NESTING:
         opens = np.flatnonzero(np.frombuffer(lines.block, np.uint8) | _FOLD == ord("{"))
-        counts = np.diff(opens.searchsorted(lines.stops), prepend=0)
-        for row in np.flatnonzero(counts > limits.NESTING).tolist():
-            if (
-                row not in reasons
-                and len(values[row]) > 2 * limits.NESTING
-                and _is_deep(values[row])
-            ):
+        counts = opens.searchsorted(lines.stops) - opens.searchsorted(lines.starts)
+        suspect = (counts > limits.NESTING) & (lengths > 2 * limits.NESTING)
+        for row in np.flatnonzero(suspect).tolist():
+            if row not in reasons and _is_deep(lines[row]):
                 reasons[row] = f"the record is nested deeper than the limit of {limits.NESTING}."
+    if not reasons:
+        return lines
     for row, reason in reasons.items():
         refusals.add(row, "limit", reason)
-    return [b"" if row in reasons else v for row, v in enumerate(values)] if reasons else values
+    return Lines.of([b"" if row in reasons else line for row, line in enumerate(lines)])
 
 
 def field_names(value: bytes) -> list[str]:

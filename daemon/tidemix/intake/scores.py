@@ -1,8 +1,5 @@
 """Raw score records of any form, turned into checked arrays."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -11,14 +8,14 @@ import numpy as np
 
 from tidemix.intake import times
 from tidemix.intake.columns import Refusals, ScoreColumns
-from tidemix.intake.json_scores import JsonScores
 from tidemix.intake.objects import within_limits
 from tidemix.intake.settings import ScoreFields
-from tidemix.transport.files.raw import Lines, Table
 from tidemix.transport.port import Batch
+from tidemix.transport.raw import Lines, Table
 from tidemix_protocol.batch import Integers, Refusal, ScoreBatch, screen
 
 if TYPE_CHECKING:
+    from tidemix.intake.json_scores import JsonScores
     from tidemix.intake.tables import TableScores
 
 Run = tuple[ScoreBatch, Integers]
@@ -30,7 +27,7 @@ class ScoreDecoder:
 
     def __init__(self, fields: ScoreFields, timezone: ZoneInfo) -> None:
         self.fields, self._zone = fields, timezone
-        self._json = JsonScores(fields, timezone)
+        self._json: JsonScores | None = None
         self._table: TableScores | None = None
 
     def decode(self, batch: Batch) -> tuple[list[Run], list[Refusal]]:
@@ -41,8 +38,7 @@ class ScoreDecoder:
         count, refusals = len(batch.positions), Refusals()
         if not count:
             return [], []
-        with _collector_paused():
-            columns = self._columns(batch, refusals)
+        columns = self._columns(batch, refusals)
         weights = np.ones(count) if columns.weights is None else columns.weights
         moments = times.or_else(columns.times, batch.timestamps, count)
         names, segments = columns.segments or ((), np.full(count, -1))
@@ -66,9 +62,12 @@ class ScoreDecoder:
         return _in_order(screened, refusals, count), refusals.in_order()
 
     def _columns(self, batch: Batch, refusals: Refusals) -> ScoreColumns:
-        if batch.form == "json":
-            return self._json.read(within_limits(batch.values, refusals, json=True), refusals)
         # Arrow and numba take time to load, so only the forms that need them do.
+        if batch.form == "json":
+            from tidemix.intake.json_scores import JsonScores
+
+            self._json = self._json or JsonScores(self.fields, self._zone)
+            return self._json.read(within_limits(batch.values, refusals, json=True), refusals)
         if isinstance(batch.values, Table):
             from tidemix.intake.tables import TableScores
 
@@ -80,18 +79,6 @@ class ScoreDecoder:
         from tidemix.intake.text_scores import read_lines
 
         return read_lines(Lines.of(batch.values), refusals)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsed lists hold no cycles, and searching them for some takes as long as parsing them."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _in_order(screened: list[Run], refusals: Refusals, count: int) -> list[Run]:

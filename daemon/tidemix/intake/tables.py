@@ -26,8 +26,8 @@ from tidemix.intake.headers import (
     named_like_a_model,
 )
 from tidemix.intake.settings import DocumentFields, ScoreFields
-from tidemix.transport.files.raw import Header, Table
 from tidemix.transport.port import Source
+from tidemix.transport.raw import Header, Table
 from tidemix_protocol.batch import Cause, Floats, Integers, number_segments, quoted
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tidemix.intake.columns import Refusals, ScoreColumns, grids_by_classes
 from tidemix.kernel import kernel
-from tidemix.transport.files.raw import Lines
+from tidemix.transport.raw import Lines
 from tidemix_protocol import limits
 from tidemix_protocol.batch import Cause, Floats, Integers, quoted
 

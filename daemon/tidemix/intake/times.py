@@ -1,15 +1,13 @@
 """Event times as users write them, turned into epoch milliseconds."""
 
-import struct
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tidemix.intake.columns import Refusals, floats, packed
+from tidemix.intake.columns import Refusals
 from tidemix_protocol.batch import NO_TIME, Floats, Integers, quoted
 
 SECONDS_BELOW = 1e11
@@ -29,27 +27,31 @@ def from_numbers(numbers: Floats, refusals: Refusals, exact: Any = False) -> Int
     return np.where((times >= EARLIEST) & (times <= LATEST), times, NO_TIME).astype(np.int64)
 
 
+def from_mixture(
+    numbers: Floats, texts: Mapping[int, str], zone: ZoneInfo, refusals: Refusals
+) -> Integers:
+    """Numbers, but for the rows that have a text. `zone` is that of the texts that name none."""
+    numbers, exact = numbers.copy(), np.zeros(len(numbers), bool)
+    for row, text in texts.items():
+        try:
+            numbers[row], exact[row] = _parse(text.strip(), zone)
+        except (ValueError, OverflowError):
+            reason = "is not ISO 8601 (2026-01-31T09:30:00Z), epoch seconds or milliseconds."
+            refusals.add(row, "time", f"the time {quoted(text)} {reason}")
+    return from_numbers(numbers, refusals, exact)
+
+
 def from_values(values: Sequence[Any], zone: ZoneInfo, refusals: Refusals) -> Integers:
-    """Numbers, texts and None, in any mixture. `zone` is that of the texts that name none."""
-    with suppress(struct.error):
-        return from_numbers(packed(values), refusals)
-    if values.count(None) == len(values):
-        return np.full(len(values), NO_TIME)
-    numbers, exact = list(values), np.zeros(len(values), bool)
-    for row, value in enumerate(values):
-        if type(value) is str:
-            try:
-                numbers[row], exact[row] = _parse(value.strip(), zone)
-            except (ValueError, OverflowError):
-                numbers[row] = None
-                reason = "is not ISO 8601 (2026-01-31T09:30:00Z), epoch seconds or milliseconds."
-                refusals.add(row, "time", f"the time {quoted(value)} {reason}")
-    return from_numbers(floats(numbers), refusals, exact)
+    """Numbers, texts and None, in any mixture."""
+    texts = {row: value for row, value in enumerate(values) if type(value) is str}
+    if texts:
+        values = [None if row in texts else value for row, value in enumerate(values)]
+    return from_mixture(np.array(values, np.float64), texts, zone, refusals)
 
 
-def _parse(text: str, zone: ZoneInfo) -> tuple[float | None, bool]:
+def _parse(text: str, zone: ZoneInfo) -> tuple[float, bool]:
     if not text:
-        return None, False
+        return np.nan, False
     is_date = len(text) == len("20260131") and text.isdecimal() and text[:2] in ("19", "20")
     if not is_date and text.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(text), False

@@ -95,7 +95,7 @@ def test_a_slow_pipe_is_read_as_it_comes_and_never_blocks_a_poll(tmp_path):
                 pipe.write(lines([record]))
                 while not (polled := transport.poll()):
                     pass
-                assert polled[0].values == [record]
+                assert list(polled[0].values) == [record]
             assert (list(transport.lag().values()), transport.exhausted()) == ([0], False)
         while not transport.exhausted():
             assert transport.poll() == []

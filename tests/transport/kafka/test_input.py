@@ -86,7 +86,7 @@ def test_a_flipped_bit_in_any_batch_is_noticed():
 
     def values(data):
         fetched = SimpleNamespace(records=data, aborted_transactions=None)
-        return unpack(Source("scores", "topic", 0), 0, fetched)[0].values
+        return list(unpack(Source("scores", "topic", 0), 0, fetched)[0].values)
 
     assert values(b"".join(batches)) == [b"value %d" % offset for offset in range(5)]
     size = len(batches[0])

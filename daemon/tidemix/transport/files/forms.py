@@ -5,8 +5,8 @@ import re
 from itertools import takewhile
 from pathlib import PurePath
 
-from tidemix.transport.files.raw import JSON_STRING
 from tidemix.transport.port import Form, Input, Source
+from tidemix.transport.raw import JSON_STRING
 from tidemix_protocol import limits
 from tidemix_protocol.errors import TidemixError
 

@@ -12,8 +12,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from tidemix.transport.files.forms import check_width
-from tidemix.transport.files.raw import SAMPLE_ROWS, Header, Table, in_python
 from tidemix.transport.port import Batch, Source
+from tidemix.transport.raw import SAMPLE_ROWS, Header, Table, in_python
 from tidemix_protocol.batch import Refusal
 from tidemix_protocol.errors import TidemixError
 

@@ -1,17 +1,14 @@
 """A file of any form as batches of raw records."""
 
-import io
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-import numpy as np
-
 from tidemix.transport.files.blocks import display_name, opened, read_blocks
 from tidemix.transport.files.forms import looks_cut, tell_form, warn_of_cut
-from tidemix.transport.files.raw import SAMPLE_ROWS, Lines
 from tidemix.transport.port import Batch, Form, Input, Source
+from tidemix.transport.raw import SAMPLE_ROWS, Lines
 from tidemix_protocol import limits
 
 log = logging.getLogger(__name__)
@@ -87,20 +84,11 @@ def _without_cut_line(
 
 def _lines(source: Source, form: Form, blocks: Iterator[bytes]) -> Iterator[Batch]:
     start = 1
-    values: Sequence[bytes]
     for block in blocks:
-        if source.stream == "scores" and form == "text":
-            lines = Lines.split(block)
-            rows = lines.filled()
-            count, values = len(lines), lines[rows]
-        else:
-            # Quicker than bytes.split, which looks at one byte at a time.
-            values = list(map(bytes.rstrip, io.BytesIO(block).readlines()))
-            count, rows = len(values), np.arange(len(values))
-            if not all(values):
-                rows, values = np.flatnonzero(list(map(len, values))), list(filter(None, values))
-        yield Batch(source, start + rows, start + count, values, form)
-        start += count
+        lines = Lines.split(block)
+        rows = lines.filled()
+        yield Batch(source, start + rows, start + len(lines), lines[rows], form)
+        start += len(lines)
 
 
 def _without_count(batches: Iterator[Batch]) -> Iterator[Batch]:

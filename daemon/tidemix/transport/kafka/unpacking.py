@@ -4,20 +4,17 @@ The layout is at https://kafka.apache.org/documentation/#recordbatch.
 """
 
 from collections.abc import Sequence
-from io import BytesIO
 from typing import Any, overload
 
 import numpy as np
 from crc32c import crc32c
 from kafka import codec
-from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
 from tidemix.transport.port import Batch, Source
+from tidemix.transport.raw import Lines
+from tidemix_protocol.batch import Bytes, Integers
 from tidemix_protocol.cluster import OutageError
-
-Bytes = NDArray[np.uint8]
-Integers = NDArray[np.int64]
 
 _HEADER = 61
 _CHECKED_HEADER = 40  # the end of the header, which the checksum covers
@@ -53,7 +50,7 @@ def unpack(source: Source, position: int, fetched: Any) -> tuple[Batch, int]:
     if count < 0:
         raise damaged
     offsets, times, key_starts, key_stops, starts, stops = records[:, :count]
-    values = _cut(data, starts, stops)
+    values = _lines(data, starts, stops)
     keys = _Keys(data, key_starts, key_stops)
     end = max(end, position)
     batch = Batch(source, offsets, end, values, timestamps=times, keys=keys, tombstones=tombstones)
@@ -94,10 +91,12 @@ def _intact(data: bytes, batches: Integers) -> bool:
     return not crc32c(run[4:].data)
 
 
-def _cut(data: bytes, starts: Integers, stops: Integers) -> list[bytes]:
-    """`data[start:stop]` for each pair, twice as fast as by slicing."""
-    sizes = stops - starts
-    return list(map(BytesIO(_joined(data, starts, sizes).data).read, sizes.tolist()))
+def _lines(data: bytes, starts: Integers, stops: Integers) -> Lines:
+    """The values side by side, each followed by a line feed in place of its count of headers."""
+    sizes = stops - starts + 1
+    block, ends = _joined(data, starts, sizes), sizes.cumsum()
+    block[ends - 1] = ord("\n")
+    return Lines(block.tobytes(), ends - sizes, ends - 1)
 
 
 def _joined(data: bytes, starts: Integers, sizes: Integers, spare: int = 0) -> Bytes:
@@ -180,7 +179,7 @@ def _find_records(
             offset += batches[_OFFSET, batch]
             if offset < position:
                 continue
-            if at < 0 or at + size > len(data):
+            if at < 0 or at + size >= len(data):
                 return -1, 0
             if size < 0:
                 tombstones += 1
