@@ -13,8 +13,8 @@ import numba
 import numpy as np
 
 from benchmarks.blend_streams import chances_of
-from tidemix.blend.compiled import Floats
 from tidemix_protocol import ScoreBatch
+from tidemix_protocol.arrays import Floats
 
 Runs = Iterator[tuple[str, Floats]]
 

@@ -10,10 +10,10 @@ import numpy as np
 import orjson
 
 from tidemix.blend.block import FLOOR
-from tidemix.blend.compiled import Floats
 from tidemix.blend.hindsight import fixed_blend
 from tidemix.blend.learner import Blend
 from tidemix_protocol import ScoreBatch, Snapshot
+from tidemix_protocol.arrays import Floats
 
 NOISES = {"best": 0.3, "good": 0.9, "fair": 1.2, "poor": 2.0}
 

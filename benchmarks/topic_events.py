@@ -8,6 +8,7 @@ holds known_events.jsonl, with lines such as
 """
 
 import argparse
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean, median
@@ -54,14 +55,20 @@ def _means(scores: list[Json]) -> list[float | None]:
     return [mean(column) if column else None for column in columns]
 
 
-def report_news(data: Path) -> None:
+def news(data: Path) -> Iterator[tuple[str, list[Document], str, list[Json]]]:
+    """Each corpus: its name, its documents, the period that suits it, and its known events."""
     known = read_rows(data / "known_events.jsonl")
     for name in dict.fromkeys(event["corpus"] for event in known):
         rows = read_rows(data / f"{name}.jsonl.gz")
         days = len({row["ts"] // DAY_MS for row in rows})
+        documents = [Document(row["text"], row["ts"]) for row in rows]
         period = "1d" if len(rows) >= DENSE * days else "1w"
-        history = history_of([Document(row["text"], row["ts"]) for row in rows], period)
-        events = [event for event in known if event["corpus"] == name]
+        yield name, documents, period, [event for event in known if event["corpus"] == name]
+
+
+def report_news(data: Path) -> None:
+    for name, documents, period, events in news(data):
+        history = history_of(documents, period)
         missed = [event["name"] for event in events if not came_out(event, history)]
         states = [[topic["state"] for topic in each["topics"]] for each in history]
         print(

@@ -1,6 +1,7 @@
 """How every per-record kernel is compiled.
 
-Sums may be reordered, which lets loops use vector instructions. NaN keeps its meaning.
+Sums may be reordered, which lets loops use vector instructions. NaN keeps its meaning. A kernel
+allocates nothing, and so is spared the cost of counting references to arrays.
 """
 
 import zlib
@@ -11,23 +12,41 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MATH = {"error_model": "numpy", "fastmath": {"reassoc"}}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and release the GIL while it runs."""
-    # numba notices a change only in a kernel's own file, but it may draw on its whole folder.
+    # numba notices a change only in a kernel's own file, but it draws on the files around it.
     function.__qualname__ += _fingerprint(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(nogil=True, **MATH)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # With neither the install nor the home folder writable, it is compiled at each start.
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
 
 
+def inner(function: Function) -> Function:
+    """A part of a kernel."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A part with one caller. It is pasted there, which saves optimising its callees once more."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+def indexes(count: int) -> list[Any]:
+    """0, 1, ... as NumPy integers: numba would compile a callee anew for each plain one."""
+    return list(np.arange(count))
+
+
 @cache
 def _fingerprint(folder: Path) -> str:
-    return f"_{zlib.crc32(b''.join(map(Path.read_bytes, sorted(folder.glob('*.py'))))):x}"
+    files = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return f"_{zlib.crc32(b''.join(map(Path.read_bytes, files))):x}"

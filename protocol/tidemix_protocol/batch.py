@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tidemix_protocol import limits
+from tidemix_protocol.arrays import Floats, Integers
 
 NO_TIME = np.iinfo(np.int64).min
 
@@ -15,10 +16,6 @@ NO_TIME = np.iinfo(np.int64).min
 ROUNDING_PER_CLASS, ROUNDING_AT_MOST = 0.0051, 0.1
 
 Cause = Literal["syntax", "field", "label", "score", "weight", "time", "classes", "limit"]
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Bytes = NDArray[np.uint8]
-Mask = NDArray[np.bool_]
 
 
 class Refusal(NamedTuple):

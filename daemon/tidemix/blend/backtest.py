@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Struct
 
 from tidemix.blend.block import BLOCK, FLOOR
-from tidemix.blend.compiled import Floats, Integers
 from tidemix.blend.hindsight import best_weights, fixed_blend
 from tidemix.blend.learner import Blend
 from tidemix.blend.measures import heaviest
 from tidemix.blend.settings import BlendSettings
 from tidemix.blend.steps import LEAST_WEIGHT
 from tidemix_protocol import ScoreBatch, Snapshot, limits
+from tidemix_protocol.arrays import Floats, Integers
 from tidemix_protocol.errors import TidemixError
 
 _STRIDE = 4096

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.blend.compiled import Floats, Integers, indexes, inner
+from tidemix.kernel import indexes, inner
+from tidemix_protocol.arrays import Floats, Integers
 
 # The most records to a step. The product of their chances must not underflow.
 BLOCK = 32

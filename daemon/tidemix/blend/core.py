@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tidemix.blend import roster, steps
-from tidemix.blend.compiled import Floats
 from tidemix.blend.ledger import VALUE
 from tidemix.blend.memory import (
     CLOCK,
@@ -21,6 +20,7 @@ from tidemix.blend.memory import (
 )
 from tidemix.blend.settings import BlendSettings
 from tidemix_protocol import ScoreBatch, limits
+from tidemix_protocol.arrays import Floats
 
 _NO_INTEGERS = np.zeros(0, np.int64)
 _NO_ROWS = steps.Rows(np.zeros((0, 0, 0)), _NO_INTEGERS, np.zeros(0), *[_NO_INTEGERS] * 4)

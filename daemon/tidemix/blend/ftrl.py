@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tidemix.blend.block import BLOCK, Block, blend_block, find_gains, log_likelihood
-from tidemix.blend.compiled import Floats, indexes, inner
 from tidemix.blend.ledger import (
     LEARNED,
     ONLY,
@@ -26,6 +25,8 @@ from tidemix.blend.ledger import (
     put,
 )
 from tidemix.blend.simplex import Problem, minimize
+from tidemix.kernel import indexes, inner
+from tidemix_protocol.arrays import Floats
 
 HALF_LIVES = np.array([np.inf, 32768.0, 4096.0, 768.0, 160.0])
 LEARNERS = len(HALF_LIVES)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tidemix.blend.block import FIRST_MODEL, UNIFORM, Block
-from tidemix.blend.compiled import Floats, indexes, inner
 from tidemix.blend.ftrl import MASS, RECORDS, SQUARES, unit
 from tidemix.blend.ledger import (
     LEARNED,
@@ -27,6 +26,8 @@ from tidemix.blend.ledger import (
     push,
     put,
 )
+from tidemix.kernel import indexes, inner
+from tidemix_protocol.arrays import Floats
 
 TRUST, DOUBT, HOLD = range(3)
 _ALARM, _FORESEEN, _COUNTS = (SQUARES + 1 + i for i in indexes(3))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tidemix.blend.compiled import Floats
 from tidemix.blend.simplex import minimize, new_problem
+from tidemix_protocol.arrays import Floats
 
 _ROUNDS = 100
 _CHUNK = 1 << 14

@@ -7,12 +7,12 @@ import numpy as np
 
 from tidemix.blend import measures, roster, steps
 from tidemix.blend.block import FIRST_MODEL, SERVED, UNIFORM
-from tidemix.blend.compiled import Floats, Integers
 from tidemix.blend.core import Core
 from tidemix.blend.guard import is_held
 from tidemix.blend.memory import Names, arrays_of, copy, mark
 from tidemix.blend.settings import BlendSettings
 from tidemix_protocol import Refusal, ScoreBatch, Snapshot, limits
+from tidemix_protocol.arrays import Floats, Integers
 from tidemix_protocol.batch import NO_TIME
 from tidemix_protocol.snapshot import Measure
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.blend.compiled import Floats, indexes, inner
+from tidemix.kernel import indexes, inner
+from tidemix_protocol.arrays import Floats
 
 PENDING, LEARNED = indexes(2)
 """New records wait in the first row until the guard trusts them."""

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from tidemix.blend.block import FIRST_MODEL, UNIFORM, Block, log_likelihood
-from tidemix.blend.compiled import Floats, entry, indexes, inner
 from tidemix.blend.ledger import ONLY, Ledger, combine, new_ledger
+from tidemix.kernel import indexes, inner, kernel
+from tidemix_protocol.arrays import Floats
 
 _RECORDS, _LOG_WEIGHTS = indexes(2)
 _LOSS, _PREDICTED, _MASS, _CLASSES = indexes(4)
@@ -74,7 +75,7 @@ def observe(measures: Ledger, block: Block, size: int, common: float) -> None:
     combine(measures, ONLY, ONLY, np.exp2(-elapsed / _HALF_LIFE), ONLY, 0.0)
 
 
-@entry
+@kernel
 def summarize(moments: Floats, summary: Floats) -> None:
     """Fill in each row's log loss, normalised entropy and calibration; NaN where there is none."""
     for row in range(moments.shape[1]):

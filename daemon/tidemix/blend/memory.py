@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from tidemix.blend import roster
 from tidemix.blend.block import Block, new_block
-from tidemix.blend.compiled import Floats, indexes
 from tidemix.blend.ftrl import Learners, new_learners
 from tidemix.blend.guard import Guard, new_guard
 from tidemix.blend.ledger import CARRY, VALUE, Ledger, carried, new_gauges
 from tidemix.blend.measures import new_measures
 from tidemix.blend.segments import Segments, new_segments
+from tidemix.kernel import indexes
+from tidemix_protocol.arrays import Floats, Integers
 
 Arrays = dict[str, NDArray[Any]]
 """A memory's arrays by their paths, such as "learners.ledger.totals"."""
@@ -125,7 +126,7 @@ def refit(arrays: Arrays, old: Names, new: Names) -> Memory:
     return memory
 
 
-def _shared(old: Sequence[str], new: Sequence[str]) -> NDArray[np.int64] | None:
+def _shared(old: Sequence[str], new: Sequence[str]) -> Integers | None:
     """The old and the new places of the names in both, or None if every name keeps its place."""
     if old == new[: len(old)]:
         return None

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tidemix.blend.compiled import Floats, indexes, inner
+from tidemix.kernel import indexes, inner
+from tidemix_protocol.arrays import Floats
 
 SEEN, LAST, LONGEST = indexes(3)
 """For each name: its records, the count of records learned at its last, and its longest silence."""

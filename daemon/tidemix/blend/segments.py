@@ -12,7 +12,6 @@ import numpy as np
 
 from tidemix.blend import ftrl
 from tidemix.blend.block import FIRST_MODEL, UNIFORM, Block, find_gains
-from tidemix.blend.compiled import Floats, indexes, inner
 from tidemix.blend.ftrl import (
     AHEAD,
     LEAST_SAY,
@@ -38,6 +37,8 @@ from tidemix.blend.ledger import (
     put,
 )
 from tidemix.blend.simplex import Problem, minimize
+from tidemix.kernel import indexes, inner
+from tidemix_protocol.arrays import Floats
 
 _GAIN, _VARIANCE, _PLAYED = indexes(3)
 (_LEAD,) = indexes(1)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.blend.compiled import Floats, Integers, inner
+from tidemix.kernel import inner
+from tidemix_protocol.arrays import Floats, Integers
 
 # Swapping every misplaced model at once is quick but can cycle; one at a time settles it.
 _BOLD_ROUNDS = 4

@@ -7,10 +7,11 @@ import numpy as np
 
 from tidemix.blend import ftrl, guard, measures, roster, segments
 from tidemix.blend.block import BLOCK, FIRST_MODEL, FLOOR, SERVED, UNIFORM, Block
-from tidemix.blend.compiled import Floats, Integers, entry, inlined, inner
 from tidemix.blend.ledger import LEARNED, ONLY, PENDING, VALUE, clear, push, put
 from tidemix.blend.memory import CLOCK, FILLED, QUIET, SPENT, UNSETTLED, Memory
 from tidemix.blend.simplex import Problem, new_problem
+from tidemix.kernel import inlined, inner, kernel
+from tidemix_protocol.arrays import Floats, Integers
 
 SUDDEN, STRANGER, SWEEP = 1, 2, 4
 """Why `run` came back early: a snapshot is called for, a row needs a name, or names are due."""
@@ -66,7 +67,7 @@ def new_bench(shadow: list[bool], trace: Floats) -> Bench:
     return Bench(flags, new_problem(models), ftrl.new_scratch(models), trace)
 
 
-@entry
+@kernel
 def run(
     memory: Memory,
     bench: Bench,

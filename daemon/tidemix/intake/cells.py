@@ -9,12 +9,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from tidemix.intake import times
 from tidemix.intake.columns import Refusals
 from tidemix.transport.raw import MISSING, in_python
-from tidemix_protocol.batch import Floats, Integers
+from tidemix_protocol.arrays import Floats, Integers, Mask
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MISSING, _TRUTHS, _TRUTH_DIGITS = map(pa.array, (MISSING, ("false", "true"), ("0", "1")))
@@ -112,5 +111,5 @@ def _trimmed(array: Any, padding: str) -> Any:
     return pc.if_else(pc.is_in(array, _MISSING), _NOTHING, array)
 
 
-def _true(flags: Any) -> NDArray[np.bool_]:
+def _true(flags: Any) -> Mask:
     return np.asarray(flags.to_numpy(zero_copy_only=False), bool)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidemix_protocol.batch import Cause, Floats, Integers, Refusal, quoted
+from tidemix_protocol.arrays import Floats, Integers
+from tidemix_protocol.batch import Cause, Refusal, quoted
 
 FIELDS_LISTED = 20
 # A grid that is large and mostly empty is halved, which trades longer runs for less memory.

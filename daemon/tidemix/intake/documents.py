@@ -13,7 +13,8 @@ from tidemix.intake.settings import DocumentFields
 from tidemix.transport.port import Batch
 from tidemix.transport.raw import Lines, Table
 from tidemix_protocol import limits, records
-from tidemix_protocol.batch import NO_TIME, Integers, Refusal
+from tidemix_protocol.arrays import Integers
+from tidemix_protocol.batch import NO_TIME, Refusal
 from tidemix_protocol.records import Document
 
 

@@ -12,7 +12,7 @@ from msgspec import msgpack
 from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
-from tidemix_protocol.batch import Bytes, Floats, Integers
+from tidemix_protocol.arrays import Bytes, Floats, Integers
 
 OBJECT, OTHER = -1, -2
 """The sizes of a cell that holds an object, and of one that holds a text or an integer."""

@@ -20,7 +20,8 @@ from tidemix.intake.objects import Field, Objects, field_names
 from tidemix.intake.settings import ScoreFields
 from tidemix.transport.raw import Lines
 from tidemix_protocol import limits, records
-from tidemix_protocol.batch import Cause, Floats, Integers, Mask, number_segments
+from tidemix_protocol.arrays import Floats, Integers, Mask
+from tidemix_protocol.batch import Cause, number_segments
 
 # More unexpected names to a grid make it wider and emptier; fewer make more grids.
 NEW_NAMES_TO_A_GRID = 32

@@ -17,7 +17,8 @@ import orjson
 from tidemix.intake.columns import Refusals
 from tidemix.transport.raw import JSON_STRING, Lines
 from tidemix_protocol import limits
-from tidemix_protocol.batch import Cause, Integers, quoted
+from tidemix_protocol.arrays import Integers
+from tidemix_protocol.batch import Cause, quoted
 
 _FOLD = 0x20  # the bit by which square brackets differ from braces
 

@@ -12,7 +12,8 @@ from tidemix.intake.objects import within_limits
 from tidemix.intake.settings import ScoreFields
 from tidemix.transport.port import Batch
 from tidemix.transport.raw import Lines, Table
-from tidemix_protocol.batch import Integers, Refusal, ScoreBatch, screen
+from tidemix_protocol.arrays import Integers
+from tidemix_protocol.batch import Refusal, ScoreBatch, screen
 
 if TYPE_CHECKING:
     from tidemix.intake.json_scores import JsonScores

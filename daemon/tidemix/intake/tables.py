@@ -28,7 +28,8 @@ from tidemix.intake.headers import (
 from tidemix.intake.settings import DocumentFields, ScoreFields
 from tidemix.transport.port import Source
 from tidemix.transport.raw import Header, Table
-from tidemix_protocol.batch import Cause, Floats, Integers, number_segments, quoted
+from tidemix_protocol.arrays import Floats, Integers
+from tidemix_protocol.batch import Cause, number_segments, quoted
 
 log = logging.getLogger(__name__)
 

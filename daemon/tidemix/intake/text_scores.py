@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidemix.intake.columns import Refusals, ScoreColumns, grids_by_classes
 from tidemix.kernel import kernel
 from tidemix.transport.raw import Lines
 from tidemix_protocol import limits
-from tidemix_protocol.batch import Cause, Floats, Integers, quoted
+from tidemix_protocol.arrays import Bytes, Floats, Integers
+from tidemix_protocol.batch import Cause, quoted
 
 _NAMES = tuple(f"m{number + 1}" for number in range(limits.MODELS))
 _EXACT_DIGITS = 15
@@ -82,9 +82,7 @@ def _read_the_rest(lines: Lines, unread: Integers, numbers: Floats, refusals: Re
 
 
 @kernel
-def _scan(
-    data: NDArray[np.uint8], starts: Integers, most: int, scan: _Scan
-) -> tuple[int, int, int]:
+def _scan(data: Bytes, starts: Integers, most: int, scan: _Scan) -> tuple[int, int, int]:
     """Fill `scan`, and return how much of its numbers, sizes and unread words is in use.
 
     It reads the plain decimals whose digits fit a float, since one division is then exact

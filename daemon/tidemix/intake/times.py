@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tidemix.intake.columns import Refusals
-from tidemix_protocol.batch import NO_TIME, Floats, Integers, quoted
+from tidemix_protocol.arrays import Floats, Integers
+from tidemix_protocol.batch import NO_TIME, quoted
 
 SECONDS_BELOW = 1e11
 # From the year 1000 to 9000, so that any zone and period around a time is still a date.

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tidemix.transport.port import Source
-from tidemix_protocol.batch import NO_TIME, Integers
+from tidemix_protocol.arrays import Integers
+from tidemix_protocol.batch import NO_TIME
 
 Item = TypeVar("Item")
 

@@ -8,20 +8,17 @@ from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
 from tidemix.topics.corpus import Corpus
+from tidemix_protocol.arrays import Integers, Mask, Singles
 
 Words = NDArray[np.int32]
-Indices = NDArray[np.intp]
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 class Bags(NamedTuple):
     """Document `d` has `words[starts[d] : starts[d + 1]]`, each as often as `counts` says."""
 
     words: Words
-    counts: Floats
-    starts: Indices
+    counts: Singles
+    starts: Integers
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Bags":
@@ -47,19 +44,19 @@ class Bags(NamedTuple):
         return len(self.starts) - 1
 
     @property
-    def lengths(self) -> Indices:
+    def lengths(self) -> Integers:
         return self.starts[1:] - self.starts[:-1]
 
     @property
-    def documents(self) -> Indices:
+    def documents(self) -> Integers:
         """For each entry of `words`, its document."""
         return np.arange(self.size).repeat(self.lengths)
 
-    def spread(self, words: int) -> Indices:
+    def spread(self, words: int) -> Integers:
         """For each word id below `words`, how many documents have it."""
         return np.bincount(self.words, minlength=words)
 
-    def hits(self, groups: "Groups") -> Floats:
+    def hits(self, groups: "Groups") -> Singles:
         """How many words of each group each document has."""
         hits = np.zeros((self.size, groups.size), np.float32)
         _hit(self, groups.of_word, hits)
@@ -83,11 +80,11 @@ class Bags(NamedTuple):
 class Groups(NamedTuple):
     """Sets of words that do not overlap. A word in none of them has -1."""
 
-    of_word: Indices
+    of_word: Integers
     size: int
 
     @classmethod
-    def of(cls, sets: Sequence[Indices], words: int) -> "Groups":
+    def of(cls, sets: Sequence[Integers], words: int) -> "Groups":
         of_word = np.full(words, -1)
         for group, members in enumerate(sets):
             of_word[members] = group
@@ -112,7 +109,7 @@ def _count(tokens: Words, bags: Bags, entry_of: Words) -> None:
 
 
 @kernel
-def _hit(bags: Bags, group_of: Indices, hits: Floats) -> None:
+def _hit(bags: Bags, group_of: Integers, hits: Singles) -> None:
     for document in range(len(hits)):
         for word in bags.words[bags.starts[document] : bags.starts[document + 1]]:
             if group_of[word] >= 0:

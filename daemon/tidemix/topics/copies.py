@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemix.kernel import kernel
+from tidemix.kernel import inner, kernel
 from tidemix.topics.corpus import Corpus
+from tidemix_protocol.arrays import Integers, Mask
 
 SLOTS = 1 << 15  # a text is remembered for about so many documents; its variants, so many words
 SHARED_WORDS, SHARED_PART = 6, 0.8  # what near copies have in common; less catches form letters
@@ -25,13 +26,13 @@ class Copies:
         self._seen = np.zeros((2, SLOTS), np.uint32)  # whole texts, and those with a word left out
         self._met = np.zeros(vocabulary, np.bool_)
 
-    def find(self, corpus: Corpus) -> NDArray[np.bool_]:
+    def find(self, corpus: Corpus) -> Mask:
         copies = np.zeros(corpus.size, np.bool_)
         terms = np.empty(np.diff(corpus.starts).max(initial=0), np.uint64)
         _find(corpus, self._met, self._seen, terms, copies)
         return copies
 
-    def forget(self, words: NDArray[np.intp]) -> None:
+    def forget(self, words: Integers) -> None:
         self._met[words] = False
 
     def start_period(self) -> None:
@@ -51,10 +52,10 @@ class Copies:
 @kernel
 def _find(
     corpus: Corpus,
-    met: NDArray[np.bool_],
+    met: Mask,
     seen: NDArray[np.uint32],
     terms: NDArray[np.uint64],
-    copies: NDArray[np.bool_],
+    copies: Mask,
 ) -> None:
     for document in range(len(copies)):
         words = corpus.words[corpus.starts[document] : corpus.starts[document + 1]]
@@ -87,7 +88,7 @@ def _find(
         copies[document] = copy
 
 
-@kernel
+@inner
 def _sighted(seen: NDArray[np.uint32], fingerprint: np.uint64) -> bool:
     """Whether it is in the table, as it is from now until another takes its slot."""
     slot = (fingerprint >> np.uint64(48)) % np.uint64(SLOTS)

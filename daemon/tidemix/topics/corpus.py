@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidemix_protocol.arrays import Integers, Mask
+
 
 class Corpus(NamedTuple):
     """Document i is `words[starts[i] : starts[i + 1]]`, in the order written. It may be empty."""
 
     words: NDArray[np.int32]
-    starts: NDArray[np.int64]
+    starts: Integers
 
     @property
     def size(self) -> int:
@@ -22,7 +24,7 @@ class Corpus(NamedTuple):
         starts = self.starts[first : end + 1]
         return Corpus(self.words[starts[0] : starts[-1]], starts - starts[0])
 
-    def keep(self, wanted: NDArray[np.bool_]) -> "Corpus":
+    def keep(self, wanted: Mask) -> "Corpus":
         """The same documents, with only the words at which `wanted` is true."""
         dropped = np.flatnonzero(~wanted)
         return Corpus(self.words[wanted], self.starts - np.searchsorted(dropped, self.starts))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tidemix.topics.bags import Indices
 from tidemix.topics.lda import Lda
 from tidemix.topics.sample import Part
+from tidemix_protocol.arrays import Integers
 
 TOP_WORDS = 20
 EXAMPLES = 3
@@ -35,7 +35,7 @@ def top_words(lda: Lda, spell: Sequence[str]) -> list[list[tuple[str, float]]]:
 def examples(part: Part, topics: int) -> list[list[int]]:
     """For each topic, the numbers of the documents that are most surely about it."""
     places, weights, fits = part.mixtures
-    main: tuple[Indices, Indices] = np.arange(len(weights)), weights.argmax(1)
+    main: tuple[Integers, Integers] = np.arange(len(weights)), weights.argmax(1)
     merit = weights[main] * fits[main] * np.sqrt(part.bags.lengths)
     order = np.lexsort((-merit, places[main]))
     order = order[merit[order] > 0]

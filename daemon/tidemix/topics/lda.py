@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tidemix.kernel import kernel
-from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
+from tidemix.kernel import inner, kernel
+from tidemix.topics.bags import Bags
 from tidemix.topics.sweep import KNOWN, SCALE, TOKENS, Mixtures, Prior, Room, Tables, sweep
+from tidemix_protocol.arrays import Floats, Integers, Mask, Singles
 
 PLACES = 8  # room for topics is made so many at a time, the width of a vector instruction
 
@@ -15,8 +16,8 @@ PLACES = 8  # room for topics is made so many at a time, the width of a vector i
 class Leaders(NamedTuple):
     """A row for each topic: its most used words, then -1 if it has too few; and their counts."""
 
-    words: Indices
-    counts: Floats
+    words: Integers
+    counts: Singles
 
 
 @dataclass
@@ -71,22 +72,22 @@ class Lda:
         _rank(self.tables.counts, np.flatnonzero(self.risen), self.leaders)
         self.risen[:] = False
 
-    def phi(self) -> Doubles:
+    def phi(self) -> Floats:
         """Each topic's smoothed word probabilities, up to the last word in use."""
         counts, totals, frequency, tally = self.tables
         used = np.flatnonzero(frequency).max(initial=-1) + 1
         common = frequency[:used] + 1e-6 * self.scale
         mass = self.prior.beta * max(tally[KNOWN], 1) * self.scale
-        phi: Doubles = (counts[:used].T + mass * common / common.sum()) / (totals[:, None] + mass)
+        phi: Floats = (counts[:used].T + mass * common / common.sum()) / (totals[:, None] + mass)
         return phi
 
-    def column(self, topic: int) -> Doubles:
+    def column(self, topic: int) -> Floats:
         return self.tables.counts[:, topic] / np.float64(self.scale)
 
     def clear(self, topic: int) -> None:
         self.tables.counts[:, topic] = self.tables.totals[topic] = 0
 
-    def fill(self, topic: int, column: Doubles) -> None:
+    def fill(self, topic: int, column: Floats) -> None:
         """Start a topic in an empty place. It takes its words from topics that swallowed them."""
         if topic == self.topics:
             self._grow(topics=PLACES)
@@ -145,7 +146,7 @@ class Lda:
 
 
 @kernel
-def _rank(counts: Floats, risen: Indices, leaders: Leaders) -> None:
+def _rank(counts: Singles, risen: Integers, leaders: Leaders) -> None:
     """Put each row in order by the present counts, then let the risen words in."""
     words, values = leaders
     last = words.shape[1] - 1
@@ -164,7 +165,7 @@ def _rank(counts: Floats, risen: Indices, leaders: Leaders) -> None:
                     _promote(leaders, k, last, word, counts[word, k])
 
 
-@kernel
+@inner
 def _promote(leaders: Leaders, k: int, place: int, word: int, count: float) -> None:
     """Overwrite `place` in row `k`, and move it up to where it belongs."""
     words, values = leaders

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tidemix.topics import entries
-from tidemix.topics.bags import Bags, Doubles, Floats, Indices, Mask
+from tidemix.topics.bags import Bags
 from tidemix.topics.corpus import Corpus
 from tidemix.topics.events.evidence import Change, Slice
 from tidemix.topics.events.fading import Track
@@ -22,6 +22,7 @@ from tidemix.topics.sample import Part, Sample
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.sweep import Mixtures, Prior
 from tidemix_protocol import Example, Topic
+from tidemix_protocol.arrays import Floats, Integers, Mask, Singles
 from tidemix_protocol.errors import SettingError
 
 BACKGROUND = 2.0  # two words in three are common usage; with none, topics absorb any text
@@ -55,7 +56,7 @@ class Model:
 
     def learn(
         self, corpus: Corpus, describe: Callable[[int], Example], copies: Mask
-    ) -> tuple[list[int], Floats]:
+    ) -> tuple[list[int], Singles]:
         """Learn all but the `copies`. With `topics.tags`, returns each mixture as it was then.
 
         `describe` makes the example for a document, and may be called until the next batch.
@@ -65,19 +66,19 @@ class Model:
         self._sample.add(bags, mixtures, ~copies, describe)
         return self._dense(mixtures) if self._settings.tags else ([], mixtures.weights[:, :0])
 
-    def infer(self, corpus: Corpus) -> tuple[list[int], Floats]:
+    def infer(self, corpus: Corpus) -> tuple[list[int], Singles]:
         """The live topics' ids, and a row for each document that sums to 1, or to 0."""
         return self._dense(self._lda.infer(self._bags(corpus)))
 
-    def topic_words(self) -> tuple[list[int], Doubles]:
+    def topic_words(self) -> tuple[list[int], Floats]:
         """The live topics' ids, and a row of smoothed word probabilities for each."""
         return self._ids(), self._lda.phi()[list(self._tracks)]
 
-    def word_weights(self) -> Doubles:
+    def word_weights(self) -> Floats:
         """How often each word has been used lately."""
         return self._lda.tables.frequency / self._lda.scale
 
-    def forget(self, words: Indices) -> None:
+    def forget(self, words: Integers) -> None:
         """Lose all trace of these word ids, so that they can be used again."""
         gone = np.isin(np.arange(self._lda.words), words)
         for part in (self._lda, self._sample, self._judge.evidence):
@@ -183,7 +184,7 @@ class Model:
     def _ids(self) -> list[int]:
         return [track.id for track in self._tracks.values()]
 
-    def _dense(self, mixtures: Mixtures) -> tuple[list[int], Floats]:
+    def _dense(self, mixtures: Mixtures) -> tuple[list[int], Singles]:
         dense = np.zeros((len(mixtures.topics), self._lda.topics), np.float32)
         documents, parts = np.nonzero(mixtures.weights)
         dense[documents, mixtures.topics[documents, parts]] = mixtures.weights[documents, parts]

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from tidemix.kernel import kernel
 from tidemix.topics.corpus import Corpus
 from tidemix_protocol import limits
-
-Bytes = NDArray[np.uint8]
+from tidemix_protocol.arrays import Bytes
 
 SLOTS = 1 << 19  # of the hash table, which is filled up to half
 ROOM = SLOTS // 2

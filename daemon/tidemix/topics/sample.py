@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemix.topics.bags import Bags, Indices, Mask
+from tidemix.topics.bags import Bags
 from tidemix.topics.sweep import Mixtures
 from tidemix_protocol import Example
+from tidemix_protocol.arrays import Integers, Mask
 
 ROOM = 200_000  # in words; more would show smaller topics, and make closes and the state larger
 EXAMPLE_WORDS = 40  # the room that a document takes besides its words
@@ -18,7 +19,7 @@ EXAMPLE_WORDS = 40  # the room that a document takes besides its words
 class Part(NamedTuple):
     """Documents, each with its number in the period and its mixture when it was learned."""
 
-    numbers: Indices
+    numbers: Integers
     bags: Bags
     mixtures: Mixtures
 
@@ -118,6 +119,6 @@ class Sample:
         return sample
 
 
-def _hashes(numbers: Indices) -> NDArray[np.uint64]:
+def _hashes(numbers: Integers) -> NDArray[np.uint64]:
     """Multiples of the golden ratio fall evenly, and in step with no cycle of sources."""
     return numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

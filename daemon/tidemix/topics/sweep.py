@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemix.kernel import kernel
-from tidemix.topics.bags import Bags, Doubles, Floats, Mask, Words
+from tidemix.kernel import inner, kernel
+from tidemix.topics.bags import Bags, Words
+from tidemix_protocol.arrays import Floats, Mask, Singles
 
 Places = NDArray[np.int16]
 
@@ -39,18 +40,18 @@ class Prior(NamedTuple):
 class Tables(NamedTuple):
     """Forgetting is lazy: what is added is multiplied by a scale that keeps rising."""
 
-    counts: Floats  # [word, topic]
-    totals: Doubles  # [topic]
-    frequency: Doubles  # [word]
-    tally: Doubles
+    counts: Singles  # [word, topic]
+    totals: Floats  # [topic]
+    frequency: Floats  # [word]
+    tally: Floats
 
 
 class Mixtures(NamedTuple):
     """A row for each document, and in it a place for each of its few topics."""
 
     topics: Places
-    weights: Floats  # a row sums to 1, or to 0 if no topic explains the document
-    fits: Floats  # log likelihood gained for each word, beyond `Prior.odds`; from 0 to 1
+    weights: Singles  # a row sums to 1, or to 0 if no topic explains the document
+    fits: Singles  # log likelihood gained for each word, beyond `Prior.odds`; from 0 to 1
 
     @classmethod
     def blank(cls, documents: int) -> "Mixtures":
@@ -60,7 +61,7 @@ class Mixtures(NamedTuple):
     def where(self, documents: Mask) -> "Mixtures":
         return Mixtures(self.topics[documents], self.weights[documents], self.fits[documents])
 
-    def by_topic(self, values: Floats, topics: int) -> list[float]:
+    def by_topic(self, values: Singles, topics: int) -> list[float]:
         """Add up, for each topic, a value that each document has for each of its topics."""
         return list(np.bincount(self.topics.ravel(), values.ravel(), topics).tolist())
 
@@ -68,13 +69,13 @@ class Mixtures(NamedTuple):
 class Room(NamedTuple):
     """Where one document is worked on. `i` counts its words, `k` all topics and `j` its few."""
 
-    common: Floats  # [i]: p
-    ratio: Floats  # [i]: 1 over the denominator of r
-    phi: Floats  # [j, i]
-    inverse: Floats  # [k]: 1 over the denominator of φ
-    theta: Floats  # [k]
-    weight: Floats  # [k] or [j]
-    gain: Floats  # [k] or [j]: Σ c·r
+    common: Singles  # [i]: p
+    ratio: Singles  # [i]: 1 over the denominator of r
+    phi: Singles  # [j, i]
+    inverse: Singles  # [k]: 1 over the denominator of φ
+    theta: Singles  # [k]
+    weight: Singles  # [k] or [j]
+    gain: Singles  # [k] or [j]: Σ c·r
 
     @classmethod
     def make(cls, words: int, topics: int) -> "Room":
@@ -129,9 +130,9 @@ def sweep(
                     tables.counts[words[i], chosen[j]] += added
 
 
-@kernel
+@inner
 def _fit_all(
-    words: Words, times: Floats, counts: Floats, prior: Prior, mass: np.float32, room: Room
+    words: Words, times: Singles, counts: Singles, prior: Prior, mass: np.float32, room: Room
 ) -> None:
     """Estimate θ over all topics. φ is never formed: its prior part is summed apart."""
     common, _, _, inverse, theta, weight, gain = room
@@ -152,9 +153,9 @@ def _fit_all(
             theta[k] = np.float32(prior.alpha) + weight[k] * (gain[k] + smoothed)
 
 
-@kernel
+@inner
 def _choose(
-    words: Words, counts: Floats, prior: Prior, mass: np.float32, room: Room, chosen: Places
+    words: Words, counts: Singles, prior: Prior, mass: np.float32, room: Room, chosen: Places
 ) -> None:
     """Choose the topics of highest θ, and gather their φ where it is quick to read."""
     common, _, phi, inverse, theta, _, gain = room
@@ -168,8 +169,8 @@ def _choose(
             phi[j, i] = (counts[words[i], best] + mass * common[i]) * inverse[best]
 
 
-@kernel
-def _fit_few(times: Floats, prior: Prior, room: Room, few: int) -> None:
+@inner
+def _fit_few(times: Singles, prior: Prior, room: Room, few: int) -> None:
     """Estimate θ over the chosen topics."""
     common, ratio, phi, _, _, weight, gain = room
     for _ in range(NARROW_PASSES if few > 1 else 1):
@@ -191,8 +192,8 @@ def _fit_few(times: Floats, prior: Prior, room: Room, few: int) -> None:
             gain[j] = weight[j] * total
 
 
-@kernel
-def _weigh(size: int, prior: Prior, room: Room, weights: Floats, fits: Floats) -> None:
+@inner
+def _weigh(size: int, prior: Prior, room: Room, weights: Singles, fits: Singles) -> None:
     """Ask of each chosen topic how likely the document would be with common usage in its place."""
     common, ratio, phi, _, _, weight, gain = room
     explained = 1e-30
@@ -208,7 +209,7 @@ def _weigh(size: int, prior: Prior, room: Room, weights: Floats, fits: Floats) -
         weights[j] = gain[j] / explained
 
 
-@kernel
+@inner
 def _age(tables: Tables, prior: Prior, memory: float) -> None:
     """Forget a little. Plain LDA starts from noise, so it forgets its first documents sooner."""
     counts, totals, frequency, tally = tables
@@ -230,8 +231,8 @@ def _age(tables: Tables, prior: Prior, memory: float) -> None:
                 counts[word, k] = counts[word, k] / scale if counts[word, k] > 1 else 0
 
 
-@kernel
-def _shake(theta: Floats, noise: int) -> None:
+@inner
+def _shake(theta: Singles, noise: int) -> None:
     """Blank topics are alike, and would stay so but for this."""
     for k in range(len(theta)):
         noise = (noise % 2147483647) ** 2 + 48271 * k + 1

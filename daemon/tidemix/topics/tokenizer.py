@@ -13,6 +13,7 @@ from tidemix.topics.corpus import Corpus
 from tidemix.topics.pieces import ROOM, Pieces
 from tidemix.topics.spelling import fold, spaced, words_in
 from tidemix_protocol import Document, limits
+from tidemix_protocol.arrays import Integers
 
 
 class Numbering(dict[str, int]):
@@ -86,9 +87,7 @@ class Tokenizer:
 
 
 @kernel
-def _expand(
-    pieces: Corpus, meanings: Corpus, words: NDArray[np.int32], starts: NDArray[np.int64]
-) -> int:
+def _expand(pieces: Corpus, meanings: Corpus, words: NDArray[np.int32], starts: Integers) -> int:
     """Put each piece's words in its place, as far as `words` has room. Returns the room needed."""
     total = 0
     for document in range(len(starts) - 1):

@@ -10,6 +10,7 @@ from tidemix.topics.corpus import Corpus
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.tokenizer import Tokenizer
 from tidemix_protocol import Document
+from tidemix_protocol.arrays import Integers
 from tidemix_protocol.errors import SettingError
 
 EVICTED = 0.25  # of a full vocabulary; more means fewer evictions, and more rare words lost
@@ -49,7 +50,7 @@ class Vocabulary:
         """The documents as ids, without the words that are not known."""
         return self._known(self._tokenize(documents))
 
-    def evict(self, weights: NDArray[np.floating[Any]]) -> NDArray[np.intp]:
+    def evict(self, weights: NDArray[np.floating[Any]]) -> Integers:
         """Free the ids that weigh least, and return them. Those beyond `weights` weigh 0."""
         weights = np.pad(weights, (0, len(self.spell)))[: len(self.spell)]
         rarest = np.argsort(weights, kind="stable")[: int(EVICTED * len(self.spell))]

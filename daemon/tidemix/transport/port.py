@@ -8,9 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from tidemix_protocol.arrays import Integers
 from tidemix_protocol.batch import Cause
 from tidemix_protocol.errors import TidemixError
 
@@ -57,14 +55,14 @@ class Batch:
     """Consecutive raw records of one source. It may hold none, and only move the position."""
 
     source: Source
-    positions: NDArray[np.int64]
+    positions: Integers
     """Each record's Kafka offset, or its line or row number, counted from 1."""
     end: int
     """The position after the batch, past any markers and blank lines."""
     values: Sequence[bytes]
     """Each record's bytes. A table makes them on demand, for the rows that are rejected."""
     form: Form = "json"
-    timestamps: NDArray[np.int64] | None = None
+    timestamps: Integers | None = None
     keys: Sequence[bytes | None] | None = None
     tombstones: int = 0
     """Messages without a value, which are left out."""

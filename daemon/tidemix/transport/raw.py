@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidemix_protocol.batch import Integers, Refusal
+from tidemix_protocol.arrays import Integers
+from tidemix_protocol.batch import Refusal
 
 # The rows by which a table's columns are told apart.
 SAMPLE_ROWS = 100

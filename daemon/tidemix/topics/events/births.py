@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tidemix.topics.bags import Bags, Doubles
+from tidemix.topics.bags import Bags
 from tidemix.topics.events.evidence import Change, Evidence, documents_in
 from tidemix.topics.events.profile import Profile
 from tidemix.topics.events.stories import find_stories
 from tidemix.topics.events.themes import SMALLEST, lasting_themes
 from tidemix.topics.lda import Leaders
+from tidemix_protocol.arrays import Floats
 
 STRONG = 4.0  # the least strength of a story; lower reports chance, higher misses small stories
 PACE = 0.7  # stories a period: some streams surge all the time, and only their strongest are news
@@ -39,10 +40,10 @@ class Births:
         for story in stories:
             evidence.expect(np.flatnonzero(story >= 1), np.maximum)
 
-    def _stories(self, evidence: Evidence, known: Leaders) -> list[Doubles]:
+    def _stories(self, evidence: Evidence, known: Leaders) -> list[Floats]:
         now, rates = evidence.slices[-1], evidence.rates
         strengths: list[float] = []
-        columns: list[Doubles] = []
+        columns: list[Floats] = []
         for story in sorted(
             find_stories(now.bags, rates, evidence.basis), key=lambda s: -s.strength
         ):
@@ -80,5 +81,5 @@ class Births:
                 yield Change("new", slices[0].start, [], [profile.column(words)])
 
 
-def _cosine(one: Doubles, other: Doubles) -> float:
+def _cosine(one: Floats, other: Floats) -> float:
     return float(one @ other / np.sqrt((one @ one) * (other @ other) + 1e-9))

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.topics.bags import Bags, Doubles, Floats, Groups, Indices
+from tidemix.topics.bags import Bags, Groups
 from tidemix.topics.events.evidence import SLICES, Change, Slice
 from tidemix.topics.lda import Lda
+from tidemix_protocol.arrays import Floats, Integers, Singles
 
 OWNED = 0.33  # a word marks a topic that has this share of its uses; lower marks it by shared words
 TOGETHER = 0.3  # the cohesion that merged topics are over, and the sides of a split under
@@ -23,9 +24,9 @@ class Trial(NamedTuple):
 
     since: int
     places: list[int]
-    marks: list[Indices]  # each topic's own words
+    marks: list[Integers]  # each topic's own words
     stages: list[Bags]
-    hits: list[Floats]  # in each stage: [document, topic]
+    hits: list[Singles]  # in each stage: [document, topic]
 
     @classmethod
     def of(cls, lda: Lda, places: list[int], slices: list[Slice], step: int) -> "Trial":
@@ -39,7 +40,7 @@ class Trial(NamedTuple):
         return cls(spans[1][0].start, places, marks, stages, [bags.hits(groups) for bags in stages])
 
 
-def cohesion(hits: Floats) -> tuple[Doubles, Doubles]:
+def cohesion(hits: Singles) -> tuple[Floats, Floats]:
     """The cohesion of each two columns of `hits`, and its standard error."""
     products, squares = (hits.T @ hits).astype(np.float64), hits * hits
     alone = np.sqrt(np.maximum(products.diagonal() - hits.sum(0), 1))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tidemix.topics.bags import Bags, Doubles, Indices, Mask
+from tidemix.topics.bags import Bags
+from tidemix_protocol.arrays import Floats, Integers, Mask
 from tidemix_protocol.messages import TopicState
 
 THIN = 100  # periods are pooled until they have so many documents; fewer prove too little
@@ -19,7 +20,7 @@ class Change(NamedTuple):
     state: TopicState
     since: int
     parents: list[int]
-    children: list[Doubles]
+    children: list[Floats]
     sudden: bool = False  # a story, which is at its full size when it is found
 
 
@@ -42,7 +43,7 @@ class Evidence:
     """The latest slices, and each word's usual share of the text before the very last."""
 
     slices: list[Slice] = field(default_factory=list)
-    rates: Doubles = field(default_factory=lambda: np.zeros(0))
+    rates: Floats = field(default_factory=lambda: np.zeros(0))
     pool: list[Slice] = field(default_factory=list)  # the periods that make no slice yet
 
     @property
@@ -71,7 +72,7 @@ class Evidence:
         documents = np.cumsum([each.bags.size for each in reversed(self.slices)])
         return self.slices[-max(least, int(documents.searchsorted(POOL)) + 1) :]
 
-    def expect(self, words: Indices, bound: np.ufunc) -> None:
+    def expect(self, words: Integers, bound: np.ufunc) -> None:
         """Raise or lower these words' usual rates to those of the last slice.
 
         After a birth its words are not news again; after a death their return is.

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidemix.kernel import kernel
-from tidemix.topics.bags import Bags, Floats, Groups, Indices
+from tidemix.topics.bags import Bags, Groups
 from tidemix.topics.events.cohesion import SURE, TOGETHER, Trial, cohesion
 from tidemix.topics.events.evidence import Change
 from tidemix.topics.lda import Lda
+from tidemix_protocol.arrays import Integers, Singles
 
 ENOUGH = 16  # documents of the topic in each stage, and twice those of a side; fewer show no cut
 EDGE = 0.4  # words this near the cut, in root mean squares, belong to both sides and to neither
@@ -47,7 +48,7 @@ def _confirm(lda: Lda, trial: Trial, place: int, halves: Groups) -> Change | Non
     return Change("split", trial.since, [place], [counts * claim for claim in claims])
 
 
-def _pairs(marks: list[Indices], stages: list[Bags], words: int) -> Floats:
+def _pairs(marks: list[Integers], stages: list[Bags], words: int) -> Singles:
     """[stage, topic, mark, mark]: the documents that have both."""
     width = max(map(len, marks))
     topic_of = Groups.of(marks, words).of_word
@@ -60,16 +61,16 @@ def _pairs(marks: list[Indices], stages: list[Bags], words: int) -> Floats:
     return pairs + pairs.mT
 
 
-def _affinity(pairs: Floats) -> Floats:
+def _affinity(pairs: Singles) -> Singles:
     """How much more often each two words meet than their degrees give, on a common scale."""
     degree = pairs.sum(2, keepdims=True)
     total = degree.sum(1, keepdims=True) + 1e-9
     scale = 1 / np.sqrt(degree + total / 400)  # rare words would outweigh the rest with noise
-    affinity: Floats = (pairs - degree / total * degree.mT) * scale * scale.mT
+    affinity: Singles = (pairs - degree / total * degree.mT) * scale * scale.mT
     return affinity
 
 
-def _sides(change: Floats) -> Floats:
+def _sides(change: Singles) -> Singles:
     """[topic, mark, side], from the sign of each matrix's leading eigenvector.
 
     Repeated squaring does all topics at once, in a tenth of the time of a full decomposition.
@@ -85,7 +86,7 @@ def _sides(change: Floats) -> Floats:
 
 
 @kernel
-def _meet(bags: Bags, topic_of: Indices, rank_of: Indices, pairs: Floats, met: Indices) -> None:
+def _meet(bags: Bags, topic_of: Integers, rank_of: Integers, pairs: Singles, met: Integers) -> None:
     """Count each pair once. A row of `met` has a topic's marks in the document, and how many."""
     for document in range(len(bags.starts) - 1):
         for topic in range(len(met)):

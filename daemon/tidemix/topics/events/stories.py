@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemix.topics.bags import Bags, Doubles, Indices, Mask
+from tidemix.topics.bags import Bags
 from tidemix.topics.events.themes import RAREST
+from tidemix_protocol.arrays import Floats, Integers, Mask
 
 SWELL = 1.5  # a word's rate wanders by about this factor when nothing has happened
 UNSEEN = 0.3  # documents in which any word may turn up
@@ -27,19 +28,19 @@ class Story(NamedTuple):
     strength: float
     seed: int
     documents: Mask
-    fresh: Doubles  # [word id]: the share of the word's uses that is surge
+    fresh: Floats  # [word id]: the share of the word's uses that is surge
 
 
 class Surge(NamedTuple):
     """The surging words of a slice, numbered from 0, with an entry for each use of one."""
 
-    seen: Indices  # [word]
-    expected: Doubles  # [word]
-    words: Indices  # [entry]
-    documents: Indices  # [entry]
-    room: Doubles  # [document]: its share of all the slice's text
+    seen: Integers  # [word]
+    expected: Floats  # [word]
+    words: Integers  # [entry]
+    documents: Integers  # [entry]
+    room: Floats  # [document]: its share of all the slice's text
 
-    def beyond_chance(self, inside: Mask) -> Doubles:
+    def beyond_chance(self, inside: Mask) -> Floats:
         """How much of each word's surge is in the documents `inside`."""
         shared = np.bincount(self.words, inside[self.documents], len(self.seen))
         room = float(self.room @ inside)
@@ -56,7 +57,7 @@ class Surge(NamedTuple):
         return np.asarray(np.bincount(self.documents, gains, len(inside)) > cost + JOIN)
 
 
-def find_stories(bags: Bags, rates: Doubles, basis: int) -> Iterator[Story]:
+def find_stories(bags: Bags, rates: Floats, basis: int) -> Iterator[Story]:
     """The stories in `bags`, given each word's usual rate in `basis` words of earlier text."""
     spread = bags.spread(len(rates))
     words = np.flatnonzero(spread >= RAREST)

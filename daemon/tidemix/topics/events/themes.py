@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidemix.kernel import kernel
-from tidemix.topics.bags import Bags, Floats, Groups, Indices, Mask
+from tidemix.topics.bags import Bags, Groups
+from tidemix_protocol.arrays import Integers, Mask, Singles
 
 GROUPS = 25  # of the first cut; more find smaller themes, and more that are chance
 GROUP_DOCUMENTS = 8  # few documents are cut into fewer groups, of about so many
@@ -19,7 +20,7 @@ SMALLEST = 5  # documents in a theme
 RAREST = 3  # a word in fewer documents says nothing of a theme
 
 
-def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Indices:
+def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Integers:
     """Each document's theme, counting from 0; or -1 if it shares no word with the others.
 
     `drafts` is how many rough cuts vote on the first cut into `groups`.
@@ -62,7 +63,7 @@ def lasting_themes(older: Bags, newer: Bags, words: int, least: float, seed: int
         yield Bags.join([older.where(earlier[:, theme]), newer.where(hits[:, theme] >= 2)])
 
 
-def _marks(bags: Bags, themes: Indices, words: int) -> Groups:
+def _marks(bags: Bags, themes: Integers, words: int) -> Groups:
     """For each theme, the words of which it has over half the uses."""
     used, index = np.unique(bags.words, return_inverse=True)
     spread = np.zeros((len(used), themes.max() + 1))
@@ -72,7 +73,7 @@ def _marks(bags: Bags, themes: Indices, words: int) -> Groups:
     return Groups.of([used[column] for column in owned.T], words)
 
 
-def _vectors(bags: Bags, spread: Indices, shared: Mask) -> Bags:
+def _vectors(bags: Bags, spread: Integers, shared: Mask) -> Bags:
     """Unit tf-idf vectors, over the shared words numbered from 0."""
     weights = bags.counts * np.log((bags.size + 1) / spread[bags.words])
     weights /= np.sqrt(np.bincount(bags.documents, weights**2))[bags.documents]
@@ -80,7 +81,7 @@ def _vectors(bags: Bags, spread: Indices, shared: Mask) -> Bags:
     return Bags(words.astype(np.int32), weights.astype(np.float32), bags.starts)
 
 
-def _drafts(vectors: Bags, cuts: Indices) -> Bags:
+def _drafts(vectors: Bags, cuts: Integers) -> Bags:
     """Settle each row of `cuts`, and describe each document by the groups that it fell in.
 
     One cut of real text is much a matter of luck. What several agree on is not.
@@ -92,7 +93,7 @@ def _drafts(vectors: Bags, cuts: Indices) -> Bags:
     return Bags(words, weights, np.arange(vectors.size + 1) * len(cuts))
 
 
-def _settle(vectors: Bags, labels: Indices, passes: int) -> Floats:
+def _settle(vectors: Bags, labels: Integers, passes: int) -> Singles:
     """Improve `labels` in place. Returns the sum of each group's vectors, a column each."""
     groups = labels.max() + 1
     sums = np.zeros((vectors.words.max() + 1, groups), np.float32)
@@ -101,7 +102,7 @@ def _settle(vectors: Bags, labels: Indices, passes: int) -> Floats:
     return sums
 
 
-def _join(labels: Indices, sums: Floats) -> Indices:
+def _join(labels: Integers, sums: Singles) -> Integers:
     """Join the two groups that differ from the mean in the likest way, until none are alike.
 
     Joined groups count by the mean of their parts' cosines: their sum would be like everything.
@@ -123,7 +124,7 @@ def _join(labels: Indices, sums: Floats) -> Indices:
             table[gone] = 0
 
 
-def _shared_words(vectors: Bags, labels: Indices) -> float:
+def _shared_words(vectors: Bags, labels: Integers) -> float:
     """How many words two documents of one group have in common, on average."""
     spread = np.bincount(vectors.words * (labels.max() + 1) + labels[vectors.documents])
     sizes = np.bincount(labels)
@@ -132,7 +133,7 @@ def _shared_words(vectors: Bags, labels: Indices) -> float:
 
 @kernel
 def _move(
-    vectors: Bags, labels: Indices, sums: Floats, squares: Floats, dots: Floats, passes: int
+    vectors: Bags, labels: Integers, sums: Singles, squares: Singles, dots: Singles, passes: int
 ) -> None:
     """Move each unit vector in turn to the group whose sum it lengthens most."""
     words, weights, starts = vectors

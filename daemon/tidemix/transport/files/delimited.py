@@ -17,7 +17,8 @@ from tidemix.transport.files.forms import check_width, warn_of_cut
 from tidemix.transport.port import Batch, Source
 from tidemix.transport.raw import MISSING, SAMPLE_ROWS, Header, Lines, Table
 from tidemix_protocol import limits
-from tidemix_protocol.batch import Integers, Refusal
+from tidemix_protocol.arrays import Integers
+from tidemix_protocol.batch import Refusal
 from tidemix_protocol.errors import TidemixError
 
 log = logging.getLogger(__name__)

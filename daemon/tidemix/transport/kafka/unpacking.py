@@ -10,10 +10,10 @@ import numpy as np
 from crc32c import crc32c
 from kafka import codec
 
-from tidemix.kernel import kernel
+from tidemix.kernel import inner, kernel
 from tidemix.transport.port import Batch, Source
 from tidemix.transport.raw import Lines
-from tidemix_protocol.batch import Bytes, Integers
+from tidemix_protocol.arrays import Bytes, Integers
 from tidemix_protocol.cluster import OutageError
 
 _HEADER = 61
@@ -196,7 +196,7 @@ def _find_records(
     return count, tombstones
 
 
-@kernel
+@inner
 def _integer(data: Bytes, start: int, stop: int) -> int:
     number = 0
     for at in range(start, stop):
