@@ -10,11 +10,12 @@ import numpy as np
 
 from benchmarks.planted.plan import Json
 from benchmarks.planted.score import TOP_WORDS
-from tidemix.topics.bags import Bags, Doubles
+from tidemix.topics.bags import Bags
 from tidemix.topics.lda import Lda
 from tidemix.topics.sweep import Prior
 from tidemix.topics.tokenizer import Tokenizer
 from tidemix_protocol import Document
+from tidemix_protocol.arrays import Floats
 
 PASSES = 10
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)  # of the cosine between word probabilities
@@ -36,7 +37,7 @@ def histories(documents: list[Document], truth: Json) -> list[list[Json]]:
     return [_link(fits, truth, tokenizer.spell, threshold) for threshold in THRESHOLDS]
 
 
-def _link(fits: list[Doubles], truth: Json, spell: list[str], threshold: float) -> list[Json]:
+def _link(fits: list[Floats], truth: Json, spell: list[str], threshold: float) -> list[Json]:
     history, ids = [], count()
     old: list[Json] = []
     old_units = fits[0][:0]

@@ -42,7 +42,6 @@ WITHOUT = {
     "TOLL": 0.0,
     "JOIN": 0.0,
     "SHARE": 0.0,
-    "LIFT": 0.0,
     "SEEDS": 100,
     "ROUNDS": 1,
     "STRONG": 0.0,

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tidemix.topics import event_clock
 from tidemix.topics.clock import Clock
-from tidemix.topics.ledger import Period
 from tidemix.topics.periods import DAY, HOUR, MINUTE
+from tidemix.topics.register import Period, Steps
 from tidemix.topics.settings import TopicSettings
 from tidemix_protocol import Document
 from tidemix_protocol.errors import SettingError
@@ -38,8 +38,12 @@ def new_clock(**settings):
     return Clock(TopicSettings(**settings))
 
 
+def joined(*steps):
+    return Steps([], [close for step in steps for close in step.closes])
+
+
 def closed(steps):
-    return [step for step in steps if isinstance(step, Period)]
+    return [period for _, period in steps.closes]
 
 
 def by_hour(steps):
@@ -48,7 +52,7 @@ def by_hour(steps):
 
 def run(times, **settings):
     clock = new_clock(**settings)
-    return clock.admit(dated(times)) + clock.close()
+    return joined(clock.admit(dated(times)), clock.close())
 
 
 def disorder(times, **settings):
@@ -169,19 +173,19 @@ def test_a_lull_closes_a_live_period_only_when_its_time_is_over():
 def test_lulls_in_a_replay_neither_repeat_a_period_nor_run_the_clock_ahead():
     clock, times, steps = new_clock(), hours(0, 1), []
     for first in range(0, 100, 25):
-        steps += clock.admit(dated(times[first : first + 25]))
-        steps += clock.close_quiet(T0 + 9 * DAY, LULL)
-    steps += clock.admit(dated(times[100:])) + clock.close_quiet(T0 + 9 * DAY, LULL)
-    assert by_hour(steps) == {0: 25, 1: 175}
+        steps.append(clock.admit(dated(times[first : first + 25])))
+        steps.append(clock.close_quiet(T0 + 9 * DAY, LULL))
+    steps += clock.admit(dated(times[100:])), clock.close_quiet(T0 + 9 * DAY, LULL)
+    assert by_hour(joined(*steps)) == {0: 25, 1: 175}
     assert clock.disorder() is None
 
 
 @pytest.mark.parametrize("wild", [T0 + 8 * HOUR, YEAR_2099])
 def test_a_lull_after_a_wild_date_does_not_take_the_clock_past_the_present(wild):
     clock = new_clock()
-    steps = clock.admit(dated([*hours(0), wild])) + clock.close_quiet(T0 + HOUR, LULL)
-    steps += clock.admit(dated(hours(1, 2))) + clock.close()
-    assert list(by_hour(steps)) == [0, 1, 2]
+    steps = clock.admit(dated([*hours(0), wild])), clock.close_quiet(T0 + HOUR, LULL)
+    steps += clock.admit(dated(hours(1, 2))), clock.close()
+    assert list(by_hour(joined(*steps))) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -225,15 +229,16 @@ def test_what_waits_is_bounded(monkeypatch):
     monkeypatch.setattr(event_clock, "WAITING_BYTES", 10_000)
     clock = new_clock(lateness="1w")
     steps = clock.admit(dated(hours(*range(10))))
-    assert clock.ledger.position > 940
-    assert by_hour(steps + clock.close()) == dict.fromkeys(range(10), 100)
+    assert clock.register.position > 940
+    assert by_hour(joined(steps, clock.close())) == dict.fromkeys(range(10), 100)
 
 
 def test_a_new_length_of_period_takes_over_after_the_open_one():
     clock = new_clock()
     clock.admit(dated(hours(0)))
     clock = Clock.restore(clock.state(), TopicSettings(period="1d"))
-    assert by_hour(clock.admit(dated(hours(1, 2, 24))) + clock.close()) == {0: 100, 1: 200, 24: 100}
+    steps = joined(clock.admit(dated(hours(1, 2, 24))), clock.close())
+    assert by_hour(steps) == {0: 100, 1: 200, 24: 100}
     with pytest.raises(SettingError, match=r"topics\.period .* `tidemix reset`"):
         Clock.restore(clock.state(), TopicSettings(period=100))
 
@@ -252,9 +257,9 @@ def test_any_times_give_ordered_periods_that_count_every_document_across_restore
     settings = TopicSettings(lateness=lateness)
     clock, steps = Clock(settings), []
     for time, repeats in runs:
-        steps += clock.admit(dated([time] * repeats))
+        steps.append(clock.admit(dated([time] * repeats)))
         clock = Clock.restore(json.loads(json.dumps(clock.state())), settings)
-    periods = closed(steps + clock.close())
+    periods = closed(joined(*steps, clock.close()))
     times = [time for time, repeats in runs for _ in range(repeats)]
     assert periods == closed(run(times, lateness=lateness))
     assert sum(period.documents for period in periods) == len(times)

@@ -23,28 +23,25 @@ _NEVER = np.iinfo(np.int64).max
 class _Queue(Generic[Item]):
     def __init__(self) -> None:
         self.items: list[Item] = []
-        self.times = self.positions = np.empty(0, np.int64)
+        self.times = self.positions = self.due = np.empty(0, np.int64)
         self.end = 0
         self.reported = 0
 
-    def order(self, complete: bool) -> Integers:
-        """When each item is due, as far as that is known. It never falls.
+    def add(self, items: list[Item], times: Integers, positions: Integers) -> None:
+        settled = max(0, len(self.items) - LOOKAHEAD)
+        self.items += items
+        self.times = np.concatenate([self.times, times])
+        self.positions = np.concatenate([self.positions, positions])
+        self.due = np.concatenate([self.due[:settled], _due(self.times[settled:])])
 
-        An item dated after most of its followers goes with them, or one document from 2099 would
-        hold back its whole partition.
-        """
-        padded = np.concatenate([self.times, np.full(LOOKAHEAD + 1, NO_TIME)])
-        followers = sliding_window_view(padded[1:], LOOKAHEAD)[: len(self.times)]
-        timed = followers != NO_TIME
-        earlier = timed & (followers < self.times[:, None])
-        ahead = np.flatnonzero(2 * earlier.sum(axis=1) > timed.sum(axis=1))
-        due = self.times.copy()
-        due[ahead] = followers[ahead].min(axis=1, where=timed[ahead], initial=_NEVER)
-        return np.maximum.accumulate(due if complete else due[:-LOOKAHEAD])
+    def order(self, complete: bool) -> Integers:
+        """When each item is due, as far as that is known. It never falls."""
+        return np.maximum.accumulate(self.due if complete else self.due[:-LOOKAHEAD])
 
     def take(self, count: int) -> list[Item]:
         taken, self.items = self.items[:count], self.items[count:]
         self.times, self.positions = self.times[count:], self.positions[count:]
+        self.due = self.due[count:]
         return taken
 
     @property
@@ -62,9 +59,7 @@ class Interleaver(Generic[Item]):
         self, source: Source, items: list[Item], times: Integers, positions: Integers, end: int
     ) -> None:
         queue = self._queues.setdefault(source, _Queue())
-        queue.items += items
-        queue.times = np.concatenate([queue.times, times])
-        queue.positions = np.concatenate([queue.positions, positions])
+        queue.add(items, times, positions)
         queue.end = end
 
     def saturated(self) -> list[Source]:
@@ -100,4 +95,16 @@ class Interleaver(Generic[Item]):
         for source, queue in zip(sources, queues, strict=True):
             if queue.position != queue.reported:
                 progress[source] = queue.reported = queue.position
-        return [next(taken[rank]) for rank in turns.tolist()], progress
+        return list(map(next, map(taken.__getitem__, turns.tolist()))), progress
+
+
+def _due(times: Integers) -> Integers:
+    """An item dated after most of its followers goes with them.
+
+    Otherwise one document from 2099 would hold back its whole partition.
+    """
+    later = np.concatenate([np.where(times == NO_TIME, _NEVER, times), [_NEVER] * (LOOKAHEAD + 1)])
+    followers = sliding_window_view(later[1:], len(times))[:LOOKAHEAD]
+    earlier = (followers < times).sum(axis=0, dtype=np.int8)
+    timed = (followers != _NEVER).sum(axis=0, dtype=np.int8)
+    return np.where(2 * earlier > timed, followers.min(axis=0), times)

@@ -97,7 +97,7 @@ class TopicTask(Task):
             if isinstance(message, Evolution):
                 self.evolution = message
                 self.work.publish(Output("evolution", message.encode(), message.start))
-                self.work.tally.events.update(topic.state for topic in message.topics)
+                self.work.tally.events.update([topic.state for topic in message.topics])
             else:
                 key = None if message.id is None else message.id.encode()
                 self.work.publish(Output("tags", message.encode(), message.ts, key))

@@ -25,7 +25,7 @@ class Bags(NamedTuple):
         room = len(corpus.words)
         bags = cls(np.empty(room, np.int32), np.empty(room, np.float32), corpus.starts.copy())
         _count(corpus.words, bags, np.full(corpus.words.max(initial=0) + 1, -1, np.int32))
-        return cls(bags.words[: bags.starts[-1]], bags.counts[: bags.starts[-1]], bags.starts)
+        return bags._trimmed()
 
     @classmethod
     def join(cls, parts: Iterable["Bags"]) -> "Bags":
@@ -73,8 +73,12 @@ class Bags(NamedTuple):
 
     def only(self, wanted: Mask) -> "Bags":
         """The same documents, with only the word ids that `wanted` marks."""
-        entries = np.flatnonzero(wanted.take(self.words))
-        return Bags(self.words[entries], self.counts[entries], entries.searchsorted(self.starts))
+        kept = Bags(*map(np.empty_like, self))
+        _keep(self, wanted, kept)
+        return kept._trimmed()
+
+    def _trimmed(self) -> "Bags":
+        return Bags(self.words[: self.starts[-1]], self.counts[: self.starts[-1]], self.starts)
 
 
 class Groups(NamedTuple):
@@ -99,13 +103,25 @@ def _count(tokens: Words, bags: Bags, entry_of: Words) -> None:
     for document in range(len(starts) - 1):
         first = starts[document]
         while token < starts[document + 1]:
-            word = tokens[token]
-            if entry_of[word] < first:
-                entry_of[word], words[filled], counts[filled] = filled, word, 0
-                filled += 1
-            counts[entry_of[word]] += 1
+            word = np.uint32(tokens[np.uint64(token)])
+            fresh = entry_of[word] < first
+            entry = entry_of[word] = filled if fresh else entry_of[word]
+            words[np.uint64(filled)], counts[np.uint64(filled)] = word, 0
+            counts[np.uint64(entry)] += 1
+            filled += fresh
             token += 1
         starts[document + 1] = filled
+
+
+@kernel
+def _keep(bags: Bags, wanted: Mask, kept: Bags) -> None:
+    """Each entry is written, and stays if wanted: a branch would often be guessed wrong."""
+    filled = kept.starts[0] = np.uint64(0)
+    for document in range(bags.starts.size - 1):
+        for entry in range(np.uint64(bags.starts[document]), np.uint64(bags.starts[document + 1])):
+            kept.words[filled], kept.counts[filled] = bags.words[entry], bags.counts[entry]
+            filled += np.uint64(wanted[np.uint32(bags.words[entry])])
+        kept.starts[document + 1] = filled
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import Any, Self
 import msgspec
 
 from tidemix.topics.event_clock import EventClock, Times
-from tidemix.topics.ledger import Ledger, Steps
 from tidemix.topics.periods import MILLISECOND, Calendar
+from tidemix.topics.register import Register, Steps
 from tidemix.topics.settings import TopicSettings, spell_duration
 from tidemix_protocol import Document
 from tidemix_protocol.errors import SettingError
@@ -26,7 +26,7 @@ class Clock:
 
     def __init__(self, settings: TopicSettings) -> None:
         self._settings = settings
-        self.ledger = Ledger()
+        self.register = Register()
         self._first: list[Document] = []
         self._events: EventClock | None = None
         self._warned = False
@@ -45,7 +45,7 @@ class Clock:
         else:
             self._count(documents)
         self._warn_of_mixture(documents)
-        return self.ledger.drain()
+        return self.register.drain()
 
     def close(self, now: int | None = None) -> Steps:
         """Close what is open; with `now`, a wall time, only the periods that are over by then."""
@@ -53,24 +53,23 @@ class Clock:
             self._start(dated=any(document.ts is not None for document in self._first))
         if self._events:
             self._events.close(now)
-        elif self.ledger.documents:
-            self.ledger.close(self.ledger.opened_at, self.ledger.position, "position")
-        return self.ledger.drain()
+        elif self.register.documents:
+            self.register.close(self.register.opened_at, self.register.position, "position")
+        return self.register.drain()
 
     def close_quiet(self, now: int, quiet: timedelta) -> Steps:
-        if quiet < self._settings.idle_close:
-            return []
+        patience = self._settings.idle_close
         # Closing a period of late documents alone after every lull would run the clock ahead.
         if (events := self._events) and not (events.times.own or events.times.waiting):
-            return self.close(now) if quiet >= events.calendar.length * MILLISECOND else []
-        return self.close(now)
+            patience = max(patience, events.calendar.length * MILLISECOND)
+        return self.close(now) if quiet >= patience else Steps([], [])
 
     def disorder(self) -> str | None:
-        if not (self._events and self.ledger.disordered):
+        if not (self._events and self.register.disordered):
             return None
-        position, date = self.ledger.last_misplaced
+        position, date = self.register.last_misplaced
         return (
-            f"The documents are not in time order: {self.ledger.misplaced:,} of the first "
+            f"The documents are not in time order: {self.register.misplaced:,} of the first "
             f"{position:,} would count in another period than their own, the last of them dated "
             f"{self._events.calendar.spell(date)}. Sort them oldest first, raise topics.lateness "
             "to cover the delay, or set topics.period to a count of documents."
@@ -78,25 +77,27 @@ class Clock:
 
     @property
     def _started(self) -> bool:
-        return bool(self._events or self.ledger.position or isinstance(self._settings.period, int))
+        return bool(
+            self._events or self.register.position or isinstance(self._settings.period, int)
+        )
 
     def _start(self, dated: bool) -> None:
         first, self._first = self._first, []
         if dated and isinstance(period := self._settings.period, timedelta):
-            self._events = EventClock.begin(Calendar(period, self._settings), self.ledger, first)
+            self._events = EventClock.begin(Calendar(period, self._settings), self.register, first)
         else:
             self._count(first)
 
     def _count(self, documents: Sequence[Document]) -> None:
-        period, ledger = self._settings.period, self.ledger
+        period, register = self._settings.period, self.register
         size = period if isinstance(period, int) else UNDATED_PERIOD
         taken = 0
         while taken < len(documents):
-            part = documents[taken : taken + max(1, size - ledger.documents)]
-            ledger.ready += part
+            part = documents[taken : taken + max(1, size - register.documents)]
+            register.ready += part
             taken += len(part)
-            if ledger.documents >= size:
-                ledger.close(ledger.opened_at, ledger.position, "position")
+            if register.documents >= size:
+                register.close(register.opened_at, register.position, "position")
 
     def _warn_of_mixture(self, documents: Sequence[Document]) -> None:
         if self._warned or not self._started or isinstance(self._settings.period, int):
@@ -114,7 +115,7 @@ class Clock:
 
     def state(self) -> dict[str, Any]:
         times = self._events.times if self._events else None
-        parts = {"ledger": self.ledger, "first": self._first, "times": times}
+        parts = {"ledger": self.register, "first": self._first, "times": times}
         return {"period": spell_duration(self._settings.period)} | {
             name: msgspec.to_builtins(part, str_keys=True) for name, part in parts.items()
         }
@@ -129,9 +130,9 @@ class Clock:
                 "start afresh with `tidemix reset` or a new store."
             )
         clock = cls(settings)
-        clock.ledger = Ledger(**state["ledger"] | {"ready": [], "steps": []})
+        clock.register = Register(**state["ledger"] | {"ready": [], "steps": []})
         clock._first = msgspec.convert(state["first"], list[Document])
         if state["times"] and isinstance(settings.period, timedelta):
             times = msgspec.convert(state["times"], Times, str_keys=True)
-            clock._events = EventClock(Calendar(settings.period, settings), clock.ledger, times)
+            clock._events = EventClock(Calendar(settings.period, settings), clock.register, times)
         return clock

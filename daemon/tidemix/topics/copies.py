@@ -28,7 +28,7 @@ class Copies:
 
     def find(self, corpus: Corpus) -> Mask:
         copies = np.zeros(corpus.size, np.bool_)
-        terms = np.empty(np.diff(corpus.starts).max(initial=0), np.uint64)
+        terms = np.empty(corpus.lengths.max(initial=0), np.uint64)
         _find(corpus, self._met, self._seen, terms, copies)
         return copies
 

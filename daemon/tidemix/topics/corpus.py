@@ -19,6 +19,10 @@ class Corpus(NamedTuple):
         """The number of documents."""
         return len(self.starts) - 1
 
+    @property
+    def lengths(self) -> Integers:
+        return self.starts[1:] - self.starts[:-1]
+
     def part(self, first: int, end: int) -> "Corpus":
         """The documents from `first` up to `end`."""
         starts = self.starts[first : end + 1]

@@ -1,6 +1,7 @@
 """What a period's message says of each topic: its share, its words and its examples."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -21,24 +22,43 @@ def shares(part: Part, lda: Lda) -> list[float]:
     return list((np.floor(means * 1e6) / 1e6).tolist())
 
 
-def top_words(lda: Lda, spell: Sequence[str]) -> list[list[tuple[str, float]]]:
-    """Each topic's most used words, with their shares of its text."""
-    words, counts = (table[:, :TOP_WORDS] for table in lda.leaders)
-    probabilities = (counts / np.maximum(lda.tables.totals, 1e-30)[:, None]).round(6)
-    listed = probabilities > 0
-    spelled = [spell[word] for word in words[listed].tolist()]
-    pairs = list(zip(spelled, probabilities[listed].tolist(), strict=True))
-    ends = listed.sum(1).cumsum().tolist()
-    return [pairs[first:end] for first, end in zip([0, *ends], ends, strict=False)]
+class TopWords:
+    """Each topic's most used words, with their shares of its text.
+
+    A thin period changes few topics, so the others keep their lists.
+    """
+
+    def __init__(self) -> None:
+        self._lists: dict[int, list[tuple[str, float]]] = {}
+        self._table = np.empty((2, 0, TOP_WORDS))
+
+    def __call__(self, lda: Lda, spell: Sequence[str]) -> dict[int, list[tuple[str, float]]]:
+        words, counts = (table[:, :TOP_WORDS] for table in lda.leaders)
+        probabilities = (counts / np.maximum(lda.tables.totals, 1e-30)[:, None]).round(6)
+        before, self._table = self._table, np.array([words, probabilities])
+        changed = np.arange(lda.topics)
+        if before.shape == self._table.shape:
+            changed = changed[(before != self._table).any((0, 2))]
+        words, probabilities = words[changed], probabilities[changed]
+        listed = probabilities > 0
+        spelled = map(spell.__getitem__, words[listed].tolist())
+        pairs = zip(spelled, probabilities[listed].tolist(), strict=True)
+        for place, length in zip(changed.tolist(), listed.sum(1).tolist(), strict=True):
+            self._lists[place] = list(islice(pairs, length))
+        return self._lists
 
 
-def examples(part: Part, topics: int) -> list[list[int]]:
-    """For each topic, the numbers of the documents that are most surely about it."""
+def examples(part: Part) -> dict[int, list[int]]:
+    """For each topic that has any, the numbers of the documents that are most surely about it."""
     places, weights, fits = part.mixtures
     main: tuple[Integers, Integers] = np.arange(len(weights)), weights.argmax(1)
     merit = weights[main] * fits[main] * np.sqrt(part.bags.lengths)
     order = np.lexsort((-merit, places[main]))
     order = order[merit[order] > 0]
-    bounds = places[main][order].searchsorted(np.arange(topics + 1)).tolist()
-    numbers = part.numbers[order].tolist()
-    return [numbers[bounds[k] : min(bounds[k] + EXAMPLES, bounds[k + 1])] for k in range(topics)]
+    topics = places[main][order]
+    best = np.arange(len(order)) - topics.searchsorted(topics) < EXAMPLES
+    found: dict[int, list[int]] = {}
+    numbers = part.numbers[order[best]].tolist()
+    for topic, number in zip(topics[best].tolist(), numbers, strict=True):
+        found.setdefault(topic, []).append(number)
+    return found

@@ -8,8 +8,8 @@ voted for. If all are taken back, the documents that wait far ahead were wild, a
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tidemix.topics.ledger import Ledger
 from tidemix.topics.periods import Calendar
+from tidemix.topics.register import Register
 from tidemix_protocol import Document
 
 STEP_VOTES = 3  # to go on to the next period; more would delay every period of a thin stream
@@ -37,21 +37,21 @@ class Times:
 
 @dataclass
 class EventClock:
-    """Enters each document in the ledger once its period is known."""
+    """Enters each document in the register once its period is known."""
 
     calendar: Calendar
-    ledger: Ledger
+    register: Register
     times: Times
 
     @classmethod
-    def begin(cls, calendar: Calendar, ledger: Ledger, first: list[Document]) -> "EventClock":
+    def begin(cls, calendar: Calendar, register: Register, first: list[Document]) -> "EventClock":
         """Start at the earliest of the first documents, unless it lies far before most of them."""
         dates = sorted(document.ts for document in first if document.ts is not None)
         at, reach = len(dates) // 2, calendar.reach
         while at and dates[at] - dates[at - 1] <= max(reach, 2 * (dates[-2] - dates[at])):
             at -= 1
         times = Times(dates[at], *calendar.period_of(dates[at] - calendar.lateness))
-        clock = cls(calendar, ledger, times)
+        clock = cls(calendar, register, times)
         for document in first:
             clock._place(document)
             times.votes.clear()  # their order is forgiven, so none takes a vote back
@@ -60,11 +60,11 @@ class EventClock:
         return clock
 
     def admit(self, documents: Sequence[Document]) -> None:
-        times, ledger = self.times, self.ledger
+        times, register = self.times, self.register
         for document in documents:
             time = document.ts
             if time is not None and times.start <= time < times.end and not times.votes:
-                ledger.ready.append(document)
+                register.ready.append(document)
                 times.own, times.recalls = times.own + 1, 0
             else:
                 self._place(document)
@@ -81,7 +81,7 @@ class EventClock:
                 self._release_after(times.end)
                 following = None
             if following is None or (now is not None and times.end <= now < following):
-                if self.ledger.documents:
+                if self.register.documents:
                     self._move_to(times.end, cut_short=True)
                 return
             self._move_to(following)
@@ -98,13 +98,13 @@ class EventClock:
     def _place(self, document: Document) -> None:
         time, times = document.ts, self.times
         if time is None:
-            self.ledger.ready.append(document)
+            self.register.ready.append(document)
         elif time < times.start:
             excused = times.cut_short is not None and time >= times.cut_short
-            self.ledger.enter_stray(document, excused)
+            self.register.enter_stray(document, excused)
             self._recall(time)
         elif time < times.end:
-            self.ledger.ready.append(document)
+            self.register.ready.append(document)
             times.own, times.recalls = times.own + 1, 0
             self._vote(time)
         else:
@@ -129,7 +129,7 @@ class EventClock:
         if unpublished and times.start - time > NEAR * self.calendar.length:
             times.recalls += 1
             if times.recalls >= max(LEAP_VOTES, times.own):
-                self.ledger.misplace(times.own, times.start)
+                self.register.misplace(times.own, times.start)
                 self._open(time)
                 self._release_wild()
 
@@ -148,7 +148,7 @@ class EventClock:
         if gap < self.calendar.length:
             return STEP_VOTES
         least = LEAP_VOTES if gap > self.calendar.reach else STEP_VOTES
-        size = max(self.ledger.documents, self.ledger.average)
+        size = max(self.register.documents, self.register.average)
         return min(max(least, size // 20), MOST_VOTES)
 
     def _release_wild(self) -> None:
@@ -159,14 +159,14 @@ class EventClock:
         """Count the documents that wait for periods after `time` in the open one."""
         for start in sorted(start for start in self.times.waiting if start > time):
             for document in self._take(start):
-                self.ledger.enter_stray(document)
+                self.register.enter_stray(document)
             self.times.votes = [vote for vote in self.times.votes if vote < start]
 
     def _move_to(self, time: int, cut_short: bool = False) -> None:
         """A period with no documents of its own hands on its strays, and is not published."""
         times = self.times
         if times.own or cut_short:
-            self.ledger.close(times.start, times.end, "time")
+            self.register.close(times.start, times.end, "time")
             times.published, times.cut_short = times.end, times.start if cut_short else None
         self._open(max(time, times.end))
 
@@ -177,7 +177,7 @@ class EventClock:
         times.votes = [vote for vote in times.votes if vote >= self._deadline]
         due = sorted(start for start in times.waiting if start < times.end)
         documents = [document for start in due for document in self._take(start)]
-        self.ledger.ready += documents
+        self.register.ready += documents
         times.own, times.recalls = len(documents), 0
 
     def _take(self, start: int) -> list[Document]:

@@ -52,7 +52,7 @@ class Export:
         """Theta is smoothed by alpha as in GibbsLDA++, and a token gets its likeliest topic."""
         numbers = self._number[corpus.words]
         corpus = Corpus(numbers, corpus.starts).keep(numbers >= 0)
-        theta = mixtures * np.diff(corpus.starts)[:, None] + self._settings.alpha
+        theta = mixtures * corpus.lengths[:, None] + self._settings.alpha
         theta /= theta.sum(axis=1, keepdims=True)
         yield "model-final.theta", map(_numbers, theta)
         texts = np.split(corpus.words, corpus.starts[1:-1])

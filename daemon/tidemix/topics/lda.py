@@ -28,6 +28,7 @@ class Lda:
     tables: Tables
     leaders: Leaders
     risen: Mask  # the words whose counts may have risen since `leaders` was made
+    ranked_at: Floats | None = None  # the totals at that time, if nothing but learning came since
 
     @classmethod
     def blank(cls, prior: Prior, topics: int, leaders: int) -> Self:
@@ -69,8 +70,10 @@ class Lda:
     def rank(self) -> None:
         """Bring `leaders` up to date. All counts fade alike, so only risen words can join them."""
         self.leaders = Leaders(self.leaders.words.copy(), self.leaders.counts.copy())
-        _rank(self.tables.counts, np.flatnonzero(self.risen), self.leaders)
-        self.risen[:] = False
+        (counts, totals, *_), risen = self.tables, self.risen.nonzero()[0]
+        changed = np.flatnonzero(totals != (np.nan if self.ranked_at is None else self.ranked_at))
+        _rank(counts, changed, risen, self.leaders, np.full(self.topics, np.inf, np.float32))
+        self.risen[risen], self.ranked_at = False, totals.copy()
 
     def phi(self) -> Floats:
         """Each topic's smoothed word probabilities, up to the last word in use."""
@@ -99,14 +102,14 @@ class Lda:
         new[:, topic] = given
         counts[words] = new
         totals += (new - old).sum(0)
-        self.risen[words] = True
+        self.risen[words], self.ranked_at = True, None
 
     def forget(self, gone: Mask) -> None:
         counts, totals, frequency, tally = self.tables
         counts[gone] = frequency[gone] = 0
         totals[:] = counts.sum(0, np.float64)
         tally[TOKENS], tally[KNOWN] = frequency.sum(), np.count_nonzero(frequency)
-        self.risen[:] = True
+        self.risen[:], self.ranked_at = True, None
         self.rank()
 
     def _sweep(self, bags: Bags, learned: Mask, memory: float) -> Mixtures:
@@ -146,23 +149,31 @@ class Lda:
 
 
 @kernel
-def _rank(counts: Singles, risen: Integers, leaders: Leaders) -> None:
-    """Put each row in order by the present counts, then let the risen words in."""
+def _rank(
+    counts: Singles, changed: Integers, risen: Integers, leaders: Leaders, bars: Singles
+) -> None:
+    """Put each changed row in order by the present counts, then let the risen words in."""
     words, values = leaders
     last = words.shape[1] - 1
-    for k in range(len(words)):
+    for k in changed:
         for place in range(last + 1):
-            word = words[k, place]
-            count = counts[word, k] if word >= 0 else 0.0
-            _promote(leaders, k, place, word if count else -1, count)
+            values[k, place] = counts[words[k, place], k] if words[k, place] >= 0 else 0.0
+        for place in range(last + 1):
+            count = values[k, place]
+            _promote(leaders, k, place, words[k, place] if count else -1, count)
+        bars[k] = values[k, last]
     for word in risen:
-        for k in range(len(words)):
-            if counts[word, k] > values[k, last]:
+        passed = 0
+        for k in range(len(bars)):
+            passed += counts[np.uint64(word), k] > bars[k]
+        for k in range(len(bars) if passed else 0):
+            if counts[word, k] > bars[k]:
                 listed = False
                 for place in range(last + 1):
                     listed |= words[k, place] == word
                 if not listed:
                     _promote(leaders, k, last, word, counts[word, k])
+                    bars[k] = values[k, last]
 
 
 @inner

@@ -1,22 +1,22 @@
 """The topic learner as the daemon and notebooks use it: documents in, messages out."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from tidemix.topics.clock import Clock
 from tidemix.topics.copies import Copies
+from tidemix.topics.corpus import Corpus
 from tidemix.topics.gibbslda import Export, File, Matrix
-from tidemix.topics.ledger import Period, Steps
 from tidemix.topics.model import Model
+from tidemix.topics.register import Period, Steps
 from tidemix.topics.settings import TopicSettings
-from tidemix.topics.spelling import snippet
 from tidemix.topics.tags import Tagger
 from tidemix.topics.vocabulary import Vocabulary
-from tidemix_protocol import Document, Evolution, Example, Tags
+from tidemix_protocol import Document, Evolution, Tags
 from tidemix_protocol.errors import TidemixError
 
 Documents = Iterable[Document | str]
@@ -49,12 +49,12 @@ class TopicModel:
     @property
     def documents(self) -> int:
         """Those counted so far, without the ones that still wait for their period."""
-        return self._clock.ledger.position
+        return self._clock.register.position
 
     @property
     def late_documents(self) -> int:
         """Those that count in another period than the one they are dated in."""
-        return self._clock.ledger.late
+        return self._clock.register.late
 
     @property
     def vocabulary_size(self) -> int:
@@ -112,23 +112,28 @@ class TopicModel:
         yield from export.model(self.documents if batches is None else count)
 
     def _follow(self, steps: Steps) -> list[Evolution | Tags]:
+        """A chunk is tokenized at once, however many periods end within it."""
         messages: list[Evolution | Tags] = []
-        for step in steps:
-            if isinstance(step, Period):
-                messages.append(self._close(step))
-            else:
-                for chunk in _chunks(step):
-                    messages += self._learn(chunk)
+        closes, first = deque(steps.closes), 0
+        while closes or first < len(steps.documents):
+            chunk, at = steps.documents[first : first + CHUNK], 0
+            tokens = self._vocabulary.tokenize(chunk)
+            while closes and (end := closes[0][0] - first) <= len(chunk):
+                messages += self._learn(chunk[at:end], tokens.part(at, end))
+                messages.append(self._close(closes.popleft()[1]))
+                at = end
+            messages += self._learn(chunk[at:], tokens.part(at, len(chunk)))
+            first += len(chunk)
         return messages
 
-    def _learn(self, documents: list[Document]) -> list[Tags]:
+    def _learn(self, documents: list[Document], tokens: Corpus) -> list[Tags]:
         tags: list[Tags] = []
-        for corpus in self._vocabulary.admit(documents):
+        for corpus in self._vocabulary.admit(tokens):
             part, documents = documents[: corpus.size], documents[corpus.size :]
             copies = self._copies.find(corpus)
-            self.copies += int(copies.sum())
-            self.empty_documents += int((np.diff(corpus.starts) == 0).sum())
-            ids, mixtures = self._model.learn(corpus, partial(self._describe, part), copies)
+            self.copies += int(np.count_nonzero(copies))
+            self.empty_documents += corpus.size - int(np.count_nonzero(corpus.lengths))
+            ids, mixtures = self._model.learn(corpus, part, copies)
             if self.settings.tags:
                 tags += self._tagger.tag(part, ids, mixtures, self.generation)
             if self._vocabulary.full:
@@ -136,12 +141,6 @@ class TopicModel:
                 self._model.forget(evicted)
                 self._copies.forget(evicted)
         return tags
-
-    def _describe(self, documents: list[Document], index: int) -> Example:
-        document = documents[index]
-        return Example(
-            document.id, snippet(document) if self.settings.snippets else None, document.url
-        )
 
     def _close(self, period: Period) -> Evolution:
         topics = self._model.close(period.start, self._vocabulary.spell)
@@ -159,7 +158,7 @@ class TopicModel:
             "copies": self._copies.state(),
             "model": self._model.state(),
             "as_of": self._tagger.as_of,
-            "tag_words": [[id_, words] for id_, words in self._tagger.words.items()],
+            "tag_words": [[id_, self._tagger.tags(id_)] for id_ in self._tagger.words],
         }
 
     @classmethod
@@ -171,7 +170,8 @@ class TopicModel:
         model._vocabulary = Vocabulary.restore(state["vocabulary"], settings)
         model._copies = Copies.restore(state["copies"], settings.vocabulary)
         model._model = Model.restore(state["model"], settings)
-        model._tagger = Tagger(state["as_of"], dict(state["tag_words"]))
+        words = {id_: [(word, 0.0) for word in tags] for id_, tags in state["tag_words"]}
+        model._tagger = Tagger(state["as_of"], words)
         return model
 
 

@@ -3,7 +3,7 @@
 Lineage is the move that was made: topics are never refitted and matched afterwards.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import count
 from typing import Any, Self
@@ -21,7 +21,7 @@ from tidemix.topics.lda import Lda, Leaders
 from tidemix.topics.sample import Part, Sample
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.sweep import Mixtures, Prior
-from tidemix_protocol import Example, Topic
+from tidemix_protocol import Document, Topic
 from tidemix_protocol.arrays import Floats, Integers, Mask, Singles
 from tidemix_protocol.errors import SettingError
 
@@ -49,21 +49,19 @@ class Model:
             self._lda = Lda.blank(prior, 0, LEADERS)
         self._memory = PLAIN_MEMORY if settings.count else MEMORY
         self._last_size = 0  # of the period before this one
-        self._sample = Sample()
+        self._sample = Sample(self._settings.snippets)
         self._judge = Judge()
+        self._top_words = entries.TopWords()
         self._tracks: dict[int, Track] = {}  # by place in the tables, oldest first
         self._next_id = 0
 
     def learn(
-        self, corpus: Corpus, describe: Callable[[int], Example], copies: Mask
+        self, corpus: Corpus, documents: list[Document], copies: Mask
     ) -> tuple[list[int], Singles]:
-        """Learn all but the `copies`. With `topics.tags`, returns each mixture as it was then.
-
-        `describe` makes the example for a document, and may be called until the next batch.
-        """
+        """Learn all but the `copies`. With `topics.tags`, returns each mixture as it was then."""
         bags = self._bags(corpus)
         mixtures = self._lda.learn(bags, ~copies, max(self._memory, 3 * self._last_size))
-        self._sample.add(bags, mixtures, ~copies, describe)
+        self._sample.add(bags, mixtures, ~copies, documents)
         return self._dense(mixtures) if self._settings.tags else ([], mixtures.weights[:, :0])
 
     def infer(self, corpus: Corpus) -> tuple[list[int], Singles]:
@@ -83,6 +81,7 @@ class Model:
         gone = np.isin(np.arange(self._lda.words), words)
         for part in (self._lda, self._sample, self._judge.evidence):
             part.forget(gone)
+        self._top_words = entries.TopWords()
 
     def close(self, start: int, spell: Sequence[str]) -> list[Topic]:
         """End the period that began at `start`. Returns the live topics, then those that died."""
@@ -104,21 +103,21 @@ class Model:
         for place, change in origins.items():
             live[place].state, live[place].since = change.state, change.since
             live[place].parents = [former_ids[parent] for parent in change.parents]
-        self._last_size, self._sample = self._sample.offered, Sample()
+        self._last_size, self._sample = self._sample.offered, Sample(self._settings.snippets)
         return [*live.values(), *dead]
 
     def _entries(self, part: Part, spell: Sequence[str]) -> dict[int, Topic]:
         """Each live topic by its place, as one that goes on."""
-        shares, words = entries.shares(part, self._lda), entries.top_words(self._lda, spell)
-        examples = entries.examples(part, self._lda.topics)
+        shares, words = entries.shares(part, self._lda), self._top_words(self._lda, spell)
+        examples = entries.examples(part)
         return {
             place: Topic(
                 id=track.id,
                 state="grow",
                 parents=[track.id],
                 share=shares[place],
-                words=words[place],
-                examples=[self._sample.example(number) for number in examples[place]],
+                words=words[place][:],
+                examples=[*map(self._sample.example, examples[place])] if place in examples else [],
             )
             for place, track in self._tracks.items()
         }
@@ -211,7 +210,7 @@ class Model:
             )
         model = cls(settings)
         model._lda = Lda.restore(state["lda"], model._lda.prior)
-        model._sample = Sample.restore(state["sample"])
+        model._sample = Sample.restore(state["sample"], settings.snippets)
         model._judge = Judge.restore(state["judge"])
         model._tracks = {place: Track(**track) for place, track in state["tracks"]}
         model._last_size, model._next_id = state["last_size"], state["next_id"]

@@ -1,6 +1,6 @@
 """A bounded sample of the open period's documents, from which shares and examples are read."""
 
-from collections.abc import Callable
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemix.topics.bags import Bags
+from tidemix.topics.spelling import snippet
 from tidemix.topics.sweep import Mixtures
-from tidemix_protocol import Example
+from tidemix_protocol import Document, Example
 from tidemix_protocol.arrays import Integers, Mask
 
 ROOM = 200_000  # in words; more would show smaller topics, and make closes and the state larger
 EXAMPLE_WORDS = 40  # the room that a document takes besides its words
+SHORT_TEXT = 4000  # characters; longer would let the texts that wait take much memory
 
 
 class Part(NamedTuple):
@@ -42,28 +44,27 @@ class Part(NamedTuple):
 class Sample:
     """Keeps the documents whose numbers hash lowest, so batch cuts do not change which."""
 
-    def __init__(self) -> None:
+    def __init__(self, snippets: bool) -> None:
         self.offered = 0
+        self._snippets = snippets
         self._parts: list[Part] = []
         self._load = 0
         self._highest: np.uint64 | None = None  # the hash past which a full sample takes nothing
-        self._examples: dict[int, Example] = {}
-        # Most examples are never shown, so those of the last batch are made only on demand.
-        self._describe: Callable[[int], Example] | None = None
+        # Most examples are never shown, so a short text waits as it is.
+        self._examples: dict[int, Example | Document] = {}
 
-    def add(
-        self, bags: Bags, mixtures: Mixtures, wanted: Mask, describe: Callable[[int], Example]
-    ) -> None:
-        self._describe_last_batch()
+    def add(self, bags: Bags, mixtures: Mixtures, wanted: Mask, documents: list[Document]) -> None:
         wanted = wanted & (bags.lengths > 0)
-        first, places = self.offered, np.flatnonzero(wanted)
-        numbers = first + wanted.cumsum() - 1
+        numbers = self.offered + wanted.cumsum() - 1
+        self.offered = int(numbers[-1]) + 1
         if self._highest is not None:
             wanted &= _hashes(numbers) < self._highest
         part = Part(numbers, bags, mixtures).where(wanted)
-        self.offered += len(places)
         self._parts.append(part)
-        self._describe = lambda number: describe(int(places[number - first]))
+        taken = compress(documents, wanted.tolist())
+        for number, each in zip(part.numbers.tolist(), taken, strict=True):
+            large = each.tokens or len(each.text) > SHORT_TEXT
+            self._examples[number] = self._describe(each) if large else each
         self._load += len(part.bags.words) + EXAMPLE_WORDS * part.bags.size
         if self._load > 2 * ROOM or len(self._parts) > 1000:
             self.gather()
@@ -84,32 +85,29 @@ class Sample:
         return part
 
     def example(self, number: int) -> Example:
-        if number in self._examples or self._describe is None:
-            return self._examples[number]
-        return self._describe(number)
+        if isinstance(found := self._examples[number], Document):
+            found = self._examples[number] = self._describe(found)
+        return found
 
     def forget(self, gone: Mask) -> None:
         part = self.gather()
         self._parts = [part._replace(bags=part.bags.only(~gone))]
         self.gather()
 
-    def _describe_last_batch(self) -> None:
-        for number in self._parts[-1].numbers.tolist() if self._describe else ():
-            self._examples[number] = self.example(number)
-        self._describe = None
+    def _describe(self, document: Document) -> Example:
+        return Example(document.id, snippet(document) if self._snippets else None, document.url)
 
     def state(self) -> dict[str, Any]:
-        self._describe_last_batch()
         numbers, bags, mixtures = self.gather()
         return {
             "offered": self.offered,
             "part": [numbers, list(bags), list(mixtures)],
-            "examples": msgspec.to_builtins([self._examples[n] for n in numbers.tolist()]),
+            "examples": msgspec.to_builtins([*map(self.example, numbers.tolist())]),
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> Self:
-        sample = cls()
+    def restore(cls, state: dict[str, Any], snippets: bool) -> Self:
+        sample = cls(snippets)
         numbers, bags, mixtures = state["part"]
         examples = msgspec.convert(state["examples"], list[Example])
         sample.offered = state["offered"]

@@ -48,8 +48,8 @@ class Tokenizer:
         self.spell: list[str] = []
         self._numbers = Numbering(self.spell, own)
         self._pieces = Pieces()
-        # The words of each piece, laid out like a corpus.
-        self._words, self._starts = array("i"), array("q", [0])
+        # The words of each piece, laid out like a corpus after one word that is not used.
+        self._words, self._starts = array("i", [0]), array("q", [1])
 
     @property
     def full(self) -> bool:
@@ -93,11 +93,14 @@ def _expand(pieces: Corpus, meanings: Corpus, words: NDArray[np.int32], starts: 
     for document in range(len(starts) - 1):
         most = total + limits.DOCUMENT_WORDS
         for at in range(pieces.starts[document], pieces.starts[document + 1]):
-            piece = pieces.words[at]
-            for source in range(meanings.starts[piece], meanings.starts[piece + 1]):
-                if total < most:
-                    if total < len(words):
-                        words[total] = meanings.words[source]
-                    total += 1
+            piece = np.uint32(pieces.words[at])
+            first, end = meanings.starts[piece], meanings.starts[piece + 1]
+            # Whether a piece has one word or none cannot be foreseen, so both do the same work.
+            if total < len(words):
+                words[np.uint64(total)] = meanings.words[np.uint64(end - 1)]
+            if end - first > 1:
+                for source in range(min(end - first, len(words) - total)):
+                    words[total + source] = meanings.words[first + source]
+            total = min(total + end - first, most)
         starts[document + 1] = total
     return total

@@ -1,6 +1,7 @@
 """The words that the model knows: any word may join, and the rarest leave to make room."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,8 @@ class Vocabulary:
         self.spell: list[str] = []
         self._ids: dict[str, int] = {}
         self._free: list[int] = []
-        self._renew_tokenizer()
+        self._tokenizer = Tokenizer(settings.stop_words)
+        self._id_of_token = np.empty(0, np.int32)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -34,21 +36,31 @@ class Vocabulary:
     def full(self) -> bool:
         return len(self._ids) >= self._settings.vocabulary
 
-    def admit(self, documents: Sequence[Document]) -> Iterator[Corpus]:
+    def tokenize(self, documents: Sequence[Document]) -> Corpus:
+        """The documents' words, by numbers that hold until the next call."""
+        if self._tokenizer.full:
+            self._tokenizer = Tokenizer(self._settings.stop_words)
+            self._id_of_token = np.empty(0, np.int32)
+        tokens = self._tokenizer.cut(documents)
+        if new := self._tokenizer.spell[len(self._id_of_token) :]:
+            ids = np.fromiter(map(self._ids.get, new, repeat(UNKNOWN)), np.int32, len(new))
+            self._id_of_token = np.concatenate([self._id_of_token, ids])
+        return tokens
+
+    def admit(self, tokens: Corpus) -> Iterator[Corpus]:
         """The documents as ids, in parts. When one leaves the vocabulary `full`, call `evict`.
 
         A part ends with the document that fills it, whatever the batch, and that document goes
         without the words that found no room.
         """
-        rest = self._tokenize(documents)
-        while rest.size:
-            part = rest.part(0, self._admit(rest))
+        while tokens.size:
+            part = tokens.part(0, self._admit(tokens))
             yield self._known(part)
-            rest = rest.part(part.size, rest.size)
+            tokens = tokens.part(part.size, tokens.size)
 
     def look_up(self, documents: Sequence[Document]) -> Corpus:
         """The documents as ids, without the words that are not known."""
-        return self._known(self._tokenize(documents))
+        return self._known(self.tokenize(documents))
 
     def evict(self, weights: NDArray[np.floating[Any]]) -> Integers:
         """Free the ids that weigh least, and return them. Those beyond `weights` weigh 0."""
@@ -62,22 +74,11 @@ class Vocabulary:
         self._id_of_token[np.isin(self._id_of_token, evicted)] = UNKNOWN
         return evicted
 
-    def _renew_tokenizer(self) -> None:
-        self._tokenizer = Tokenizer(self._settings.stop_words)
-        self._id_of_token = np.empty(0, np.int32)
-
-    def _tokenize(self, documents: Sequence[Document]) -> Corpus:
-        if self._tokenizer.full:
-            self._renew_tokenizer()
-        tokens = self._tokenizer.cut(documents)
-        if new := self._tokenizer.spell[len(self._id_of_token) :]:
-            ids = np.array([self._ids.get(word, UNKNOWN) for word in new], np.int32)
-            self._id_of_token = np.concatenate([self._id_of_token, ids])
-        return tokens
-
     def _admit(self, tokens: Corpus) -> int:
         """Give ids to new words while there is room. Returns the number of documents reached."""
         places = np.flatnonzero(self._id_of_token.take(tokens.words) == UNKNOWN)
+        if not len(places):
+            return tokens.size
         room = self._settings.vocabulary - len(self._ids)
         new = list(dict.fromkeys(tokens.words[places].tolist()))[:room]
         reused = [self._free.pop() for _ in new[: len(self._free)]]

@@ -25,7 +25,8 @@ class Trial(NamedTuple):
     since: int
     places: list[int]
     marks: list[Integers]  # each topic's own words
-    stages: list[Bags]
+    spans: list[list[Slice]]
+    stages: list[Bags]  # their documents, with only the marks
     hits: list[Singles]  # in each stage: [document, topic]
 
     @classmethod
@@ -34,18 +35,21 @@ class Trial(NamedTuple):
         words, counts = lda.leaders.words[places], lda.leaders.counts[places]
         owned = (counts > OWNED * lda.tables.frequency[words]) & (words >= 0)
         marks = [row[own] for row, own in zip(words, owned, strict=True)]
-        spans = slices[-SLICES * step : -3 * step], slices[-2 * step : -step], slices[-step:]
-        stages = [Bags.join(each.bags for each in span) for span in spans]
+        spans = [slices[-SLICES * step : -3 * step], slices[-2 * step : -step], slices[-step:]]
         groups = Groups.of(marks, lda.words)
-        return cls(spans[1][0].start, places, marks, stages, [bags.hits(groups) for bags in stages])
+        marked = groups.of_word >= 0
+        stages = [Bags.join(each.bags.only(marked) for each in span) for span in spans]
+        hits = [bags.hits(groups) for bags in stages]
+        return cls(spans[1][0].start, places, marks, spans, stages, hits)
 
 
 def cohesion(hits: Singles) -> tuple[Floats, Floats]:
     """The cohesion of each two columns of `hits`, and its standard error."""
-    products, squares = (hits.T @ hits).astype(np.float64), hits * hits
-    alone = np.sqrt(np.maximum(products.diagonal() - hits.sum(0), 1))
+    squares = hits * hits
+    products, errors = (hits.T @ hits).astype(np.float64), squares.T @ squares
+    alone = np.sqrt(np.maximum(products.diagonal() - np.einsum("dk->k", hits), 1))
     scale = np.outer(alone, alone)
-    return products / scale, np.sqrt(squares.T @ squares + 1) / scale
+    return products / scale, np.sqrt(errors + 1) / scale
 
 
 def find_merges(lda: Lda, trial: Trial) -> Iterator[Change]:

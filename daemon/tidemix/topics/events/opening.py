@@ -20,7 +20,7 @@ def open_topics(lda: Lda, slices: list[Slice]) -> Iterator[Change]:
     Topics that came from fewer documents stay. One that turns out to hold several themes splits.
     """
     start, bags = slices[0].start, Bags.join(each.bags for each in slices)
-    for groups in (GROUPS, 2 * GROUPS, 3 * GROUPS):
+    for groups in (GROUPS, 3 * GROUPS):
         themes = find_themes(bags, lda.prior.seed, groups, DRAFTS)
         # If no two groups were alike, there may be more themes than groups.
         if themes.max() + 1 < groups or bags.size < ROOMY * groups:

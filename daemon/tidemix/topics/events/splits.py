@@ -20,7 +20,8 @@ EDGE = 0.4  # words this near the cut, in root mean squares, belong to both side
 
 
 def find_splits(lda: Lda, trial: Trial) -> Iterator[Change]:
-    tested = np.flatnonzero(np.min([(hits >= 2).sum(0) for hits in trial.hits], 0) >= ENOUGH)
+    about = [np.einsum("dk->k", hits >= 2, dtype=np.int32) for hits in trial.hits]
+    tested = np.flatnonzero(np.min(about, 0) >= ENOUGH)
     if not len(tested):
         return
     marks = [trial.marks[topic] for topic in tested]
@@ -42,7 +43,7 @@ def _confirm(lda: Lda, trial: Trial, place: int, halves: Groups) -> Change | Non
     about = [(hits.sum(1) >= 2) & (hits[:, side] > hits[:, 1 - side]) for side in (0, 1)]
     if was - now <= SURE * np.hypot(error, was_error) or np.sum(about, 1).min() < ENOUGH / 2:
         return None
-    bags = Bags.join(trial.stages[1:])
+    bags = Bags.join(each.bags for span in trial.spans[1:] for each in span)
     claims = [bags.where(documents).spread(lda.words) ** 2 + 0.1 for documents in about]
     counts = lda.column(place) / sum(claims)
     return Change("split", trial.since, [place], [counts * claim for claim in claims])

@@ -19,7 +19,6 @@ NOTABLE = 1.0  # the least surprise, a Poisson log likelihood ratio, of a word t
 TOLL = 0.7  # of the log of the number of words: the surprise that the luckiest reach by chance
 JOIN = 3.0  # the log odds at which a document joins; lower glues unrelated stories together
 SHARE = 0.012  # of the documents, the least that a story has
-LIFT = 2.0  # a story's word is in its documents so many times more often than in others
 SEEDS = 6  # the most stories that one slice is searched for
 ROUNDS = 3  # of growth; with fewer, a broad new subject comes out as one of its parts
 
@@ -45,8 +44,7 @@ class Surge(NamedTuple):
         shared = np.bincount(self.words, inside[self.documents], len(self.seen))
         room = float(self.room @ inside)
         chance = room * np.maximum((self.seen - shared) / max(1 - room, 1e-9), self.expected)
-        extra = (shared - chance) * (shared > LIFT * chance)
-        return np.minimum(np.maximum(extra, 0), self.seen - self.expected)
+        return np.minimum(np.maximum(shared - chance, 0), self.seen - self.expected)
 
     def like(self, inside: Mask, free: Mask) -> Mask:
         """The documents that the `free` words place with those `inside`, leaving each one out."""

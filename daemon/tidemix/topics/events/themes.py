@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tidemix.kernel import kernel
+from tidemix.kernel import inner, kernel
 from tidemix.topics.bags import Bags, Groups
 from tidemix_protocol.arrays import Integers, Mask, Singles
 
@@ -18,6 +18,7 @@ ALIKE = 0.25  # the cosine about the mean at which groups are joined; higher kee
 ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
 SMALLEST = 5  # documents in a theme
 RAREST = 3  # a word in fewer documents says nothing of a theme
+_COLUMNS = 128  # groups that are settled side by side; more would not fit the processor's cache
 
 
 def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Integers:
@@ -86,19 +87,19 @@ def _drafts(vectors: Bags, cuts: Integers) -> Bags:
 
     One cut of real text is much a matter of luck. What several agree on is not.
     """
-    for labels in cuts:
-        _settle(vectors, labels, PASSES)
+    step = max(1, _COLUMNS // (cuts.max() + 1))
+    for first in range(0, len(cuts), step):
+        _settle(vectors, cuts[first : first + step], PASSES)
     words = (cuts.T + np.arange(len(cuts)) * (cuts.max() + 1)).ravel().astype(np.int32)
     weights = np.full(len(words), len(cuts) ** -0.5, np.float32)
     return Bags(words, weights, np.arange(vectors.size + 1) * len(cuts))
 
 
-def _settle(vectors: Bags, labels: Integers, passes: int) -> Singles:
-    """Improve `labels` in place. Returns the sum of each group's vectors, a column each."""
-    groups = labels.max() + 1
-    sums = np.zeros((vectors.words.max() + 1, groups), np.float32)
-    np.add.at(sums.ravel(), vectors.words * groups + labels[vectors.documents], vectors.counts)
-    _move(vectors, labels, sums, (sums * sums).sum(0), np.empty(groups, np.float32), passes)
+def _settle(vectors: Bags, cuts: Integers, passes: int) -> Singles:
+    """Improve a row of labels, or several, in place. Returns each group's sum, a column each."""
+    cuts, groups = np.atleast_2d(cuts), cuts.max() + 1
+    sums = np.zeros((vectors.words.max() + 1, len(cuts) * groups), np.float32)
+    _move(vectors, cuts, sums, np.zeros((3, sums.shape[1]), np.float32), passes)
     return sums
 
 
@@ -132,30 +133,51 @@ def _shared_words(vectors: Bags, labels: Integers) -> float:
 
 
 @kernel
-def _move(
-    vectors: Bags, labels: Integers, sums: Singles, squares: Singles, dots: Singles, passes: int
-) -> None:
-    """Move each unit vector in turn to the group whose sum it lengthens most."""
-    words, weights, starts = vectors
-    for _ in range(passes):
-        for document in range(len(labels)):
-            old = new = labels[document]
-            for group in range(len(dots)):
-                dots[group] = 0
-            for entry in range(starts[document], starts[document + 1]):
-                word, weight = words[entry], weights[entry]
-                for group in range(len(dots)):
-                    dots[group] += weight * sums[word, group]
+def _move(vectors: Bags, cuts: Integers, sums: Singles, room: Singles, passes: int) -> None:
+    """Fill `sums`, then move each unit vector in turn to the group whose sum it lengthens most.
+
+    The groups of all cuts stand side by side, which makes the loops over them long and quick.
+    """
+    squares, dots, gains, groups = room[0], room[1], room[2], sums.shape[1] // len(cuts)
+    for document in range(cuts.shape[1]):
+        for cut in range(len(cuts)):
+            _add(vectors, document, sums, cut * groups + cuts[cut, document], 1.0)
+    for word in range(len(sums)):
+        for group in range(len(squares)):
+            squares[group] += sums[word, group] * sums[word, group]
+    for turn in range(passes * cuts.shape[1]):
+        document = turn % cuts.shape[1]
+        _multiply(vectors, document, sums, dots)
+        for cut in range(len(cuts)):
+            old = cut * groups + cuts[cut, document]
             dots[old] = max(dots[old] - 1, 0)  # less its product with itself
             squares[old] = max(squares[old] - 2 * dots[old] - 1, 0)
-            most = 0.0
-            for group in range(len(dots)):
-                gain = np.sqrt(squares[group] + 2 * dots[group] + 1) - np.sqrt(squares[group])
-                if gain > most:
-                    most, new = gain, group
+        for group in range(len(gains)):
+            longer = squares[group] + dots[group] + dots[group] + np.float32(1)
+            gains[group] = np.sqrt(longer) - np.sqrt(squares[group])
+        for cut in range(len(cuts)):
+            old = new = cut * groups + cuts[cut, document]
+            for group in range(cut * groups, (cut + 1) * groups):
+                if gains[np.uint64(group)] > gains[np.uint64(new)]:
+                    new = group
             squares[new] += 2 * dots[new] + 1
-            labels[document] = new
             if new != old:
-                for entry in range(starts[document], starts[document + 1]):
-                    sums[words[entry], old] -= weights[entry]
-                    sums[words[entry], new] += weights[entry]
+                cuts[cut, document] += new - old
+                _add(vectors, document, sums, old, -1.0)
+                _add(vectors, document, sums, new, 1.0)
+
+
+@inner
+def _add(vectors: Bags, document: int, sums: Singles, group: int, sign: float) -> None:
+    for entry in range(vectors.starts[document], vectors.starts[document + 1]):
+        sums[vectors.words[entry], group] += sign * vectors.counts[entry]
+
+
+@inner
+def _multiply(vectors: Bags, document: int, sums: Singles, dots: Singles) -> None:
+    for group in range(len(dots)):
+        dots[group] = 0
+    for entry in range(vectors.starts[document], vectors.starts[document + 1]):
+        word, weight = vectors.words[entry], vectors.counts[entry]
+        for group in range(len(dots)):
+            dots[group] += weight * sums[word, group]

@@ -21,16 +21,19 @@ class Period(NamedTuple):
     documents: int
 
 
-# What a clock asks for, in order: learn these documents, close that period.
-Steps = list[list[Document] | Period]
+class Steps(NamedTuple):
+    """What a clock asks for: learn these documents, and after so many of them close each period."""
+
+    documents: list[Document]
+    closes: list[tuple[int, Period]]
 
 
 @dataclass
-class Ledger:
+class Register:
     """A clock adds documents to `ready` and closes periods; `drain` gives both in their order."""
 
     ready: list[Document] = field(default_factory=list)
-    steps: Steps = field(default_factory=list)
+    steps: list[tuple[int, Period]] = field(default_factory=list)
     periods: int = 0
     opened_at: int = 0  # the position at which the open period began
     entered: int = 0  # documents before those in `ready`
@@ -72,16 +75,10 @@ class Ledger:
         self.bad_stretch |= self.excess >= max(SHORTEST_STRETCH, self.average)
 
     def close(self, start: int, end: int, clock: ClockKind) -> None:
-        self._flush()
-        self.steps.append(Period(start, end, clock, self.documents))
+        self.steps.append((len(self.ready), Period(start, end, clock, self.documents)))
         self.periods, self.opened_at = self.periods + 1, self.position
 
     def drain(self) -> Steps:
-        self._flush()
-        steps, self.steps = self.steps, []
+        steps = Steps(self.ready, self.steps)
+        self.entered, self.ready, self.steps = self.position, [], []
         return steps
-
-    def _flush(self) -> None:
-        if self.ready:
-            self.steps.append(self.ready)
-            self.entered, self.ready = self.position, []
