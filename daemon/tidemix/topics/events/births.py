@@ -18,7 +18,6 @@ PACE = 0.7  # stories a period: some streams surge all the time, and only their 
 RECENT = 20  # the slices over which the pace is kept
 SAME = 0.45  # the likeness at which documents are a live topic going on, if no word of them surges
 FRESH = 0.5  # added to that if all do, so that a story inside a broad topic comes out
-KIN = 0.4  # the cosine at which two births of one slice are one
 THEME_SHARE = 0.004  # of the documents, the least in which a lasting theme's words meet
 
 
@@ -34,9 +33,7 @@ class Births:
         now, stories = evidence.slices[-1], self._stories(evidence, known)
         if stories:
             yield Change("new", now.start, [], stories, sudden=True)
-        for theme in self._themes(evidence, known, seed):
-            if all(_cosine(theme.children[0], story) < KIN for story in stories):
-                yield theme
+        yield from self._themes(evidence, known, seed)
         for story in stories:
             evidence.expect(np.flatnonzero(story >= 1), np.maximum)
 
@@ -53,12 +50,8 @@ class Births:
             profile = Profile.of(now.bags.where(story.documents), rates)
             fresh = profile.mean(story.fresh, but=story.seed)
             if profile.likeness(known, but=story.seed) < SAME + FRESH * fresh:
-                column = profile.column(len(rates))
-                if kin := [other for other in columns if _cosine(column, other) > KIN]:
-                    kin[0] += column
-                else:
-                    strengths.append(story.strength)
-                    columns.append(column)
+                strengths.append(story.strength)
+                columns.append(profile.column(len(rates)))
         self.strengths = [*self.strengths, strengths][-RECENT:]
         self.periods = [*self.periods, now.periods][-RECENT:]
         ranked = sorted((each for step in self.strengths for each in step), reverse=True)
@@ -79,7 +72,3 @@ class Births:
             profile = Profile.of(bags, evidence.rates)
             if profile.likeness(known) < SAME:
                 yield Change("new", slices[0].start, [], [profile.column(words)])
-
-
-def _cosine(one: Floats, other: Floats) -> float:
-    return float(one @ other / np.sqrt((one @ one) * (other @ other) + 1e-9))

@@ -12,7 +12,6 @@ from tidemix.topics.bags import Bags, Groups
 from tidemix_protocol.arrays import Integers, Mask, Singles
 
 GROUPS = 25  # of the first cut; more find smaller themes, and more that are chance
-GROUP_DOCUMENTS = 8  # few documents are cut into fewer groups, of about so many
 PASSES = 6  # of k-means; the groups hardly move after that
 ALIKE = 0.25  # the cosine about the mean at which groups are joined; higher keeps sub-themes apart
 ONE_SUBJECT = 0.7  # if any two documents share this much of what two of a group do, all are one
@@ -33,7 +32,6 @@ def find_themes(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) ->
     themes = np.full(bags.size, -1)
     if usable.any():
         vectors = _vectors(bags.where(usable), spread, shared)
-        groups = min(groups, 3 + vectors.size // GROUP_DOCUMENTS)
         rng = np.random.default_rng(seed)
         labels = rng.integers(groups, size=vectors.size)
         if drafts:
