@@ -144,11 +144,13 @@ def partition_count(consumer: KafkaConsumer, topic: str) -> int:
     return len(consumer._cluster.partitions_for_topic(topic) or ())
 
 
-def is_adrift(consumer: KafkaConsumer) -> bool:
-    """Whether it sends no heartbeats, and yet sees no need to join.
+def stay_in_group(consumer: KafkaConsumer, timeout_ms: int) -> bool:
+    """The group's part of `poll`. False if a join is still under way.
 
-    That happens without a word when another member takes its stable id, and when a poll times out
-    in the middle of a join that a change of partitions began.
+    Heartbeats stop without a word when another member takes the stable id, and when a poll times
+    out in the middle of a join that a change of partitions began. Joining again raises the reason
+    for the first, and mends the second.
     """
-    group = consumer._coordinator
-    return not (group._heartbeat_enabled or group.need_rejoin())
+    if not consumer._coordinator._heartbeat_enabled:
+        rejoin(consumer)
+    return bool(consumer._coordinator.poll(timeout_ms))

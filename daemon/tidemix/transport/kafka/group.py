@@ -48,7 +48,6 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=METADATA_SECONDS * 1000,
             # How long a rebalance waits for a member. This one never has other work.
             max_poll_interval_ms=2 * cluster.options["session_timeout_ms"],
-            retry_backoff_ms=_POLL_MS,
         )
         self._thread = Thread(target=self._run, name=f"group-{group}", daemon=True)
         self._thread.start()
@@ -67,9 +66,6 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._thread.join(timeout=2)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
-        for partition in assigned:
-            self._consumer.seek(partition, 0)  # or it would look up a position
-            self._consumer.pause(partition)
         before, member = self._share, self._consumer.group_metadata()
         partitions = tuple(sorted(partition.partition for partition in assigned))
         if self._assignor.sole:
@@ -101,9 +97,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 if 0 <= assignor.dealt < kafka_hooks.partition_count(consumer, self._topic):
                     assignor.dealt, assignor.doubts = -1, assignor.doubts + 1
                     kafka_hooks.rejoin(consumer)
-                elif kafka_hooks.is_adrift(consumer):
-                    kafka_hooks.rejoin(consumer)  # which mends it, or raises the reason
-                consumer.poll(_POLL_MS)
+                if kafka_hooks.stay_in_group(consumer, _POLL_MS):
+                    self._closing.wait(_POLL_MS / 1000)
         except Exception as error:
             self._failure = error
         else:
