@@ -69,8 +69,8 @@ def soak(address: str, minutes: float) -> list[float]:
         worker = subprocess.Popen(command)
         try:
             for turn in count():
-                backend.send("scores", scores(turn, draw))
-                backend.send("documents", documents(turn, draw))
+                backend.send("scores", [scores(turn, draw)])
+                backend.send("documents", [documents(turn, draw)])
                 due, goals = goals, [backend.goal("scores"), backend.goal("topics")]
                 while not all(reached() for reached in due):
                     if worker.poll() is not None:

@@ -1,14 +1,14 @@
 """What crosses the wire to and from tidemix, and the client that a scorer serves from."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tidemix_protocol.batch import Refusal, ScoreBatch
-from tidemix_protocol.messages import Evolution, Example, Rejected, Tags, Topic
-from tidemix_protocol.records import Document, ScoreRecord
-from tidemix_protocol.snapshot import Snapshot
-
 if TYPE_CHECKING:
+    from tidemix_protocol.batch import Refusal, ScoreBatch
     from tidemix_protocol.feed import WeightsFeed
+    from tidemix_protocol.messages import Evolution, Example, Rejected, Tags, Topic
+    from tidemix_protocol.records import Document, ScoreRecord
+    from tidemix_protocol.snapshot import Snapshot
 
 __all__ = [
     "Document",
@@ -26,9 +26,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Load the Kafka client only for those who use it."""
-    if name != "WeightsFeed":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tidemix_protocol.feed import WeightsFeed
-
-    return WeightsFeed
+    """Load NumPy and the Kafka client only for those who use them."""
+    for module in ("records", "snapshot", "messages", "batch", "feed") if name in __all__ else ():
+        if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -115,3 +115,12 @@ def test_measures_that_need_a_click_are_absent_until_one_comes():
 def test_a_setting_of_zero_or_below_is_refused(setting, value):
     with pytest.raises(ValidationError, match=setting):
         BlendSettings(**{setting: value})
+
+
+def test_a_snapshot_takes_a_leap_in_time_only_once_a_second_record_confirms_it():
+    year_2099, blend, dates = 4_070_908_800_000, Blend(), []
+    for time in (1000, year_2099, 2000, year_2099, year_2099 + 1):
+        blend = Blend.restore(blend.state())
+        blend.learn(replace(STREAM[:1], times=np.array([time])))
+        dates.append(blend.snapshot().ts)
+    assert dates == [1000, 1000, 2000, 2000, year_2099 + 1]

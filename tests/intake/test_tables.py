@@ -21,6 +21,7 @@ SAVINGS = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "a decimal mark to a column": "label;fm;dnn\n1;0.25;0,5\n0;0.125;\n",
     "quoted decimal commas": 'label,fm,dnn\n1,"0,25","0,5"\n0,"0,125",\n',
     "spaces": CLEAN.replace(",", " , "),
     "quotes": '"label","fm","dnn"\n"1","0.25","0.5"\n"0","0.125",""\n',

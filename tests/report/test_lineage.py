@@ -32,6 +32,5 @@ def test_heirs_are_found_in_a_late_range_and_in_a_stream_that_goes_on():
 def test_an_id_is_looked_up_in_the_newest_generation_unless_another_is_named():
     history = [*family_history(), period(30, [topic(1, "afresh", state="new")], generation=2)]
     assert list(Lineage(history, 1).narrow(history)) == history[-1:]
-    assert ids(Lineage(history, 1, generation=1).narrow(history)) == {1, 4, 5, 7}
     with pytest.raises(TidemixError, match="no topic 4 in generation 2"):
         Lineage(history, 4)

@@ -36,7 +36,7 @@ class Kafka:
 
     def feed(self, values):
         with closing(self.connect()) as backend:
-            backend.send("documents", values)
+            backend.send("documents", [values])
 
     def connect(self):
         return KafkaBackend(self.address, self.settings, None)
@@ -173,7 +173,7 @@ def test_a_skipped_source_is_not_read_and_still_lags(world):
 
 def test_a_command_reaches_the_blend_job(world):
     with session(world, "blend") as worker:
-        worker.backend.send("control", [b"a command"])
+        worker.backend.command(b"a command")
         until(lambda: any(b"a command" in batch.values for batch in worker.transport.poll()))
 
 

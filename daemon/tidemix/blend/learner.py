@@ -1,23 +1,21 @@
 """The blend as the runtime and notebooks use it."""
 
-from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tidemix.blend import measures, roster, steps
-from tidemix.blend.block import FIRST_MODEL, SERVED, UNIFORM
+from tidemix.blend import serving, steps
 from tidemix.blend.core import Core
-from tidemix.blend.guard import is_held
 from tidemix.blend.memory import Names, arrays_of, copy, mark
 from tidemix.blend.settings import BlendSettings
 from tidemix_protocol import Refusal, ScoreBatch, Snapshot, limits
 from tidemix_protocol.arrays import Floats, Integers
 from tidemix_protocol.batch import NO_TIME
-from tidemix_protocol.snapshot import Measure
 
 # Until this many records are learned, a longer run with another number of classes starts afresh.
 _CLASSES_SETTLED = 1000
+# One record dated this far ahead would make its snapshot the latest in every later search by time.
+_LEAP_MS = 90 * 86_400_000
 
 
 class Step(NamedTuple):
@@ -52,7 +50,7 @@ class Blend:
         self._trace = np.zeros(0) if trace is None else trace
         self._core = self._new_core(classes=2)
         self._version = 0
-        self._time = int(NO_TIME)
+        self._time = self._newest = int(NO_TIME)
         self._misfits = 0
         self._pinned: Snapshot | None = None
         # What the next increment tells besides statistics.
@@ -61,7 +59,7 @@ class Blend:
     @property
     def weights(self) -> dict[str, float]:
         """The global weights as learned, pinned or not. Retired models are left out."""
-        return self._named(self._core.memory.learners.mixed, self._listed())
+        return serving.global_weights(self._core)
 
     @property
     def classes(self) -> int:
@@ -110,27 +108,15 @@ class Blend:
         published_at: int | None = None,
     ) -> Snapshot:
         """The next version, whose weights count as served from now on."""
-        memory, names, listed = self._core.memory, self._core.names, self._listed()
-        memory.announced[:] = memory.learners.mixed
-        weights, segments = self._serve(self._pinned) if self._pinned else self._serve_own(listed)
-        summary = np.empty((3, FIRST_MODEL + len(names.models)))
-        measures.summarize(memory.measures.moments[0, 0], summary)
-        log_loss, entropy, calibration = (_measure(row, listed) for row in summary.tolist())
         self._version += 1
-        return Snapshot(
+        return serving.serve(
+            self._core,
+            self._pinned,
             generation=generation,
             version=self._version,
             ts=None if self._time == NO_TIME else self._time,
             published_at=published_at,
             records=self.records,
-            classes=names.classes,
-            held=is_held(memory.guard),
-            pinned_version=self._pinned.version if self._pinned else None,
-            weights=weights,
-            segments=segments,
-            log_loss=log_loss,
-            normalized_entropy=entropy,
-            calibration=calibration,
             offsets=offsets or {},
         )
 
@@ -148,6 +134,7 @@ class Blend:
             **self._heading(self.records),
             "arrays": arrays,
             "version": self._version,
+            "newest": self._newest,
             "pinned": self._pinned.encode().decode() if self._pinned else None,
             "shadow": sorted(self.settings.shadow),
         }
@@ -158,6 +145,7 @@ class Blend:
         blend._core = Core(blend.settings, Names(**state["names"]), state["arrays"], blend._trace)
         blend.records = blend._base_records = state["records"]
         blend._version, blend._time = state["version"], state["time"]
+        blend._newest = state.get("newest", blend._time)
         blend._misfits = state["misfits"]
         blend._pinned = Snapshot.decode(state["pinned"]) if state["pinned"] else None
         if not blend.settings.guard:
@@ -208,11 +196,12 @@ class Blend:
         self._base_records, self._sudden, self._outvoted = self.records, False, 0
 
     def _note_time(self, times: Integers) -> None:
-        """Keep the time of the last record that has one."""
-        if times[-1] == NO_TIME:
-            times = times[times != NO_TIME]
-        if len(times):
-            self._time = int(times[-1])
+        """Keep the time of the last record that has one, unless no other confirms its leap."""
+        last = times[-2:].tolist()
+        last = times[times != NO_TIME][-2:].tolist() if NO_TIME in last else last
+        for time in last:
+            leaps = self._newest != NO_TIME and time - self._newest > _LEAP_MS
+            self._time, self._newest = self._newest if leaps else time, time
 
     def _yields_to(self, records: int) -> bool:
         """Whether so many records with another number of classes outweigh all that was learned."""
@@ -235,49 +224,3 @@ class Blend:
                 break
             refusals.append(Refusal(row, "classes", reason))
         return refusals
-
-    def _listed(self) -> list[tuple[int, str]]:
-        """The places and names of the models that have not retired."""
-        memory = self._core.memory
-        away = roster.absences(memory.model_roster, self._core.clock).tolist()
-        allowed = memory.allowed.tolist()
-        models = enumerate(self._core.names.models)
-        return [(m, name) for m, name in models if allowed[m] or away[m] <= 1.0]
-
-    @staticmethod
-    def _named(values: Floats, listed: list[tuple[int, str]]) -> dict[str, float]:
-        plain = values.tolist()
-        return {name: plain[m] for m, name in listed}
-
-    def _serve_own(
-        self, listed: list[tuple[int, str]]
-    ) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
-        memory, names = self._core.memory, self._core.names
-        mixed, says = memory.learners.mixed, memory.segments.says
-        memory.served[:] = mixed
-        weights = self._named(mixed, listed)
-        segments: dict[str, dict[str, float]] = {}
-        if names.segments:
-            in_use = roster.absences(memory.segment_roster, self._core.clock) <= 1.0
-            segments = dict.fromkeys(compress(names.segments, in_use.tolist()), weights)
-            say = says[:, None]
-            memory.served[1:] = say * memory.segments.weights + (1.0 - say) * mixed
-            for segment in np.flatnonzero(says).tolist():
-                segments[names.segments[segment]] = self._named(memory.served[1 + segment], listed)
-        return weights, segments
-
-    def _serve(self, pinned: Snapshot) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
-        names = self._core.names
-        tables = [pinned.weights, *(pinned.segments.get(s, pinned.weights) for s in names.segments)]
-        self._core.memory.served[:] = [[t.get(m, 0.0) for m in names.models] for t in tables]
-        return pinned.weights, pinned.segments
-
-
-def _measure(values: list[float], listed: list[tuple[int, str]]) -> Measure:
-    """NaN, which alone differs from itself, stands for no value."""
-    served, uniform, models = values[SERVED], values[UNIFORM], values[FIRST_MODEL:]
-    return Measure(
-        blend=served if served == served else None,
-        uniform=uniform if uniform == uniform else None,
-        models={name: models[m] for m, name in listed if models[m] == models[m]},
-    )

@@ -11,7 +11,7 @@ from tidemix.cli.rows import spell_weights
 from tidemix.cli.terminal import say
 from tidemix.runtime.checkpoint import pack, unpack
 from tidemix.settings import Settings
-from tidemix.transport.port import Backend, Published
+from tidemix.transport.port import Backend, Timed
 from tidemix_protocol import Snapshot
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.messages import Command
@@ -31,7 +31,7 @@ def pin(backend: Backend, version: int | None, embedded: bool) -> None:
     """Pin `version`, or with None, unpin. Returns once a snapshot shows it."""
     before = _served(backend)
     pinned = None if version is None else _find(backend, before, version)
-    backend.send("control", [Command(generation=before.generation, pin=pinned).encode()])
+    backend.command(Command(generation=before.generation, pin=pinned).encode())
     if embedded:
         _obey_here(backend)
     deadline = time.monotonic() + OBEY_SECONDS
@@ -49,7 +49,7 @@ def pin(backend: Backend, version: int | None, embedded: bool) -> None:
 
 
 def reset(backend: Backend, learner: Literal["blend", "topics"], since: int | None) -> None:
-    stream: Published = "weights" if learner == "blend" else "evolution"
+    stream: Timed = "weights" if learner == "blend" else "evolution"
     # Scorers never go back a generation, so the new one must pass any that was published.
     generation = Message.decode(backend.latest(stream) or b"{}").generation
     with suppress(TidemixError):  # state that cannot be read is a reason to reset

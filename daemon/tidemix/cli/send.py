@@ -17,7 +17,7 @@ def send(address: str, settings: Settings, scores: Sequence[str], documents: Seq
     readings += [Reading("documents", file) for file in documents]
     with closing(KafkaBackend(address, settings.kafka)) as backend:
         for reading in readings:
-            backend.send_batches(reading.stream, _messages(reading, settings))
+            backend.send(reading.stream, _messages(reading, settings))
             reading.conclude()
             sent = counted(reading.records - reading.rejected, "record")
             say(f"Sent {sent} from {reading.file} to {settings.kafka.topic(reading.stream)}")

@@ -57,7 +57,7 @@ class DocumentDecoder:
 
     def _columns(self, batch: Batch, refusals: Refusals) -> DocumentColumns:
         if isinstance(batch.values, Table):
-            from tidemix.intake.tables import read_documents
+            from tidemix.intake.table_documents import read_documents
 
             return read_documents(batch.values, self.fields, self._zone, refusals)
         values = within_limits(batch.values, refusals, json=batch.form == "json")

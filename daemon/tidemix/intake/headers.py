@@ -47,7 +47,7 @@ def disguised_dates(header: Header, column: int | None) -> str | None:
     """The reason to refuse a time column whose numbers are not what they would be read as."""
     if column is None:
         return None
-    values = cells.numbers(header.sample[column], header.decimal_mark)[0]
+    values = cells.numbers(header.sample[column], header.decimal_marks[column])[0]
     values = values[~np.isnan(values)]
     if len(values) and any(a <= values.min() <= values.max() <= b for a, b in _DISGUISED_DATES):
         return (
@@ -67,7 +67,7 @@ def models_among(header: Header, columns: dict[int, str]) -> list[Model]:
     for name, members in families.items():
         classes = tuple(members[index] for index in sorted(members))
         totals = np.sum(
-            [cells.numbers(header.sample[c], header.decimal_mark)[0] for c in classes], 0
+            [cells.numbers(header.sample[c], header.decimal_marks[c])[0] for c in classes], 0
         )
         totals = totals[~np.isnan(totals)]
         if len(classes) > 1 and 2 * np.count_nonzero(np.abs(totals - 1) < 0.02) > len(totals):
@@ -85,14 +85,16 @@ def filled_like_a_model(header: Header, column: int) -> bool:
     """It holds fractions, or nothing but 0, 1 and empty cells. Counts and words are no scores."""
     if _holds_lists(header, column):
         return True
-    values, words = cells.numbers(header.sample[column], header.decimal_mark)
+    values, words = cells.numbers(header.sample[column], header.decimal_marks[column])
     values = values[~np.isnan(values)]
     return bool((values % 1).any()) or (not len(words) and bool(np.isin(values, (0, 1)).all()))
 
 
 def _holds_lists(header: Header, column: int) -> bool:
     sample = header.sample[column]
-    if cells.is_number(sample) or (header.decimal_mark == "," and not cells.is_list(sample)):
+    if cells.is_number(sample) or (
+        header.decimal_marks[column] == "," and not cells.is_list(sample)
+    ):
         return False
     sizes, values, _ = cells.number_lists(sample)
     several = 2 * np.count_nonzero(sizes > 1) > np.count_nonzero(sizes)

@@ -17,7 +17,7 @@ from tidemix_protocol.batch import Refusal, ScoreBatch, screen
 
 if TYPE_CHECKING:
     from tidemix.intake.json_scores import JsonScores
-    from tidemix.intake.tables import TableScores
+    from tidemix.intake.table_scores import TableScores
 
 Run = tuple[ScoreBatch, Integers]
 """Accepted records, and the row of each in the raw batch."""
@@ -70,7 +70,7 @@ class ScoreDecoder:
             self._json = self._json or JsonScores(self.fields, self._zone)
             return self._json.read(within_limits(batch.values, refusals, json=True), refusals)
         if isinstance(batch.values, Table):
-            from tidemix.intake.tables import TableScores
+            from tidemix.intake.table_scores import TableScores
 
             if self._table is None or self._table.header is not batch.values.header:
                 self._table = TableScores(

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from tidemix.report.history import History
 from tidemix.report.page import render_history
 from tidemix.runtime.status import Status
-from tidemix.transport.port import Backend, Published
+from tidemix.transport.port import Backend, Timed
 from tidemix_protocol import Evolution, Snapshot
 from tidemix_protocol.errors import TidemixError
 
@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 # However many clients there are, the broker is asked at most once in this time.
 FRESH_SECONDS = 1.0
 
-_SHOWN: dict[Published, type[Evolution | Snapshot]] = {"evolution": Evolution, "weights": Snapshot}
+_SHOWN: dict[Timed, type[Evolution | Snapshot]] = {"evolution": Evolution, "weights": Snapshot}
 
 
 class Cached(Generic[Value]):
@@ -64,8 +64,8 @@ class LivePage:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._history = History()
-        self._last: dict[Published, bytes] = {}
-        self._since: dict[Published, int | None] = {}
+        self._last: dict[Timed, bytes] = {}
+        self._since: dict[Timed, int | None] = {}
 
     def __call__(self) -> bytes:
         for stream, kind in _SHOWN.items():

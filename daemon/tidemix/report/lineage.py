@@ -12,18 +12,16 @@ from tidemix_protocol.messages import Evolution
 class Lineage:
     """Traced in one reading of a history and applied in another, so no period is held in memory.
 
-    Ids count within a generation. Unless one is named, the newest is meant.
+    Ids count within a generation, and the newest is meant.
     """
 
-    def __init__(
-        self, history: Iterable[Evolution], topic_id: int, generation: int | None = None
-    ) -> None:
+    def __init__(self, history: Iterable[Evolution], topic_id: int) -> None:
         generations: dict[int, dict[int, list[int]]] = defaultdict(dict)
         for evolution in history:
             known = generations[evolution.generation]
             for topic in evolution.topics:
                 known.setdefault(topic.id, topic.parents)
-        self.generation = max(generations, default=1) if generation is None else generation
+        self.generation = max(generations, default=1)
         parents = generations[self.generation]
         if topic_id not in parents:
             raise TidemixError(

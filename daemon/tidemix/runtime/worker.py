@@ -8,7 +8,7 @@ from threading import Event
 from tidemix.runtime.checkpoint import State, pack, unpack
 from tidemix.runtime.status import Status, Tally, View
 from tidemix.runtime.task import Task, Work
-from tidemix.transport.port import Batch, Interrupted, Job, Transport
+from tidemix.transport.port import Batch, Interrupted, Job, Rebalanced, Transport
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Worker:
                         return
                     self.status.role, self.status.problem = "standby", None
                 except Interrupted as interruption:
-                    self._interrupted(str(interruption))
+                    self._interrupted(interruption)
         finally:
             self._transport.close()
 
@@ -115,10 +115,11 @@ class Worker:
         status.view = task.view()
         self._log_rejections(work.tally)
 
-    def _interrupted(self, cause: str) -> None:
-        status = self.status
+    def _interrupted(self, interruption: Interrupted) -> None:
+        status, cause = self.status, str(interruption)
         if cause != status.problem:
-            log.warning("The %s job goes back to its last commit: %s", status.job, cause)
+            level = logging.INFO if isinstance(interruption, Rebalanced) else logging.WARNING
+            log.log(level, "The %s job goes back to its last commit: %s", status.job, cause)
         status.role, status.problem, status.view, status.lag = "interrupted", cause, View(), {}
         status.interruptions += 1
         self.stopping.wait(RETRY_SECONDS)

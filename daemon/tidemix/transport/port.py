@@ -4,7 +4,7 @@ A `Backend` is a whole deployment: a Kafka cluster, or a store with its input fi
 is one job's connection to it, used by one thread.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -13,7 +13,8 @@ from tidemix_protocol.batch import Cause
 from tidemix_protocol.errors import TidemixError
 
 Input = Literal["scores", "documents", "increments", "control"]
-Published = Literal["weights", "evolution", "tags", "rejected"]
+Timed = Literal["weights", "evolution", "tags"]
+Published = Literal[Timed, "rejected"]
 
 Job = Literal["scores", "blend", "topics"]
 """
@@ -43,7 +44,9 @@ class Source(NamedTuple):
 
     def place(self, position: int) -> str:
         """Where a record stands, in words."""
-        return f"{self} {'line' if self.partition is None else 'offset'} {position}"
+        if self.partition is not None:
+            return f"{self} offset {position}"
+        return f"{self} {'row' if self.name.lower().endswith('.parquet') else 'line'} {position}"
 
 
 Positions = Mapping[Source, int]
@@ -96,6 +99,13 @@ class Interrupted(TidemixError):  # noqa: N818
 
     The caller drops what it holds in memory and starts over from `Transport.acquire`.
     """
+
+
+class Rebalanced(Interrupted):
+    """The routine kind, which needs nobody's attention."""
+
+    def __init__(self) -> None:
+        super().__init__("The group has shared out the work anew, as workers came or went.")
 
 
 class Transport(Protocol):
@@ -151,11 +161,11 @@ class Backend(Protocol):
         that time or later.
         """
 
-    def latest(self, stream: Published) -> bytes | None:
+    def latest(self, stream: Timed) -> bytes | None:
         """The newest committed message."""
 
-    def send(self, stream: Literal["control"], values: Iterable[bytes]) -> None:
-        """Append messages to an input, and return once they are stored."""
+    def command(self, value: bytes) -> None:
+        """Append a message to the control input, and return once it is stored."""
 
     def reset(self, job: Job, state: bytes, since: int | None) -> None:
         """Replace the state of the blend or topics job. Refuses while a worker has the job.

@@ -74,7 +74,7 @@ class Header(NamedTuple):
     names: tuple[str, ...]
     sample: list[Any]
     """An Arrow array of the first rows for each column."""
-    decimal_mark: str = "."
+    decimal_marks: tuple[str, ...]
 
 
 class Table(Sequence[bytes]):

@@ -74,7 +74,7 @@ def test_a_second_writer_is_refused_while_readers_and_commands_get_through(store
         with pytest.raises(StoreBusyError, match="in use by another run"):
             other.open("blend")
         assert list(other.read("weights")) == [b"{}"]
-        other.send("control", [b"pin"])
+        other.command(b"pin")
         [batch] = transport.poll()
         transport.commit([], None, {batch.source: batch.end})
     with closing(other.open("blend")) as transport:

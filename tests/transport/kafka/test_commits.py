@@ -99,7 +99,7 @@ def test_unusable_state_is_refused_with_the_way_out_and_the_way_out_works(site, 
 
 def test_the_first_format_of_the_state_topic_stays_readable(site):
     backend = site.backend()
-    backend.send("documents", [b"read", b"unread"])
+    backend.send("documents", [[b"read", b"unread"]])
     site.create("topics-state", cleanup_policy="compact")
     topic_id = site.topic_id("documents")
     manifest = (

@@ -94,7 +94,7 @@ def test_the_documented_rights_are_enough_over_tls_and_scram(private_broker, pri
     grant(private, ResourceType.GROUP, AclOperation.READ)
     grant(private, ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE)
     worker = private.worker("blend", **credentials).start()
-    worker.backend.send("control", [b"x" * 900_000])
+    worker.backend.command(b"x" * 900_000)
     until(lambda: worker.step() and worker.values == [b"x" * 900_000])
     worker.commit([snapshot(1)])
     worker.transport.close()

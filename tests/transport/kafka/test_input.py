@@ -182,14 +182,14 @@ def test_send_stores_what_a_slow_source_has_given_before_waiting_for_more(site):
         assert [message.value() for message in site.messages("scores")] == [b"first"]
         yield [b"second"]
 
-    site.backend().send_batches("scores", slow())
+    site.backend().send("scores", slow())
     assert len(site.messages("scores")) == 2
 
 
 @pytest.mark.parametrize("compression", [{}, {"compression_type": "zstd"}])
 def test_send_spreads_records_evenly_and_keeps_their_order_in_each_partition(site, compression):
     sent = [b"%06d" % number + b"x" * (number % 300) for number in range(9000)]
-    site.backend(partitions=3, **compression).send("scores", iter(sent))
+    site.backend(partitions=3, **compression).send("scores", [iter(sent)])
     found = [[message.value() for message in site.messages("scores", n)] for n in range(3)]
     assert [len(values) for values in found] == [3000] * 3
     assert all(values == sorted(values) for values in found)

@@ -1,15 +1,15 @@
 """A deployment without Kafka: input files, and one SQLite store for everything else."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tidemix.transport.files.inputs import InputFile
 from tidemix.transport.files.store import Store, StoreBusyError, sole_owner
 from tidemix.transport.files.transport import StoreTransport
-from tidemix.transport.port import Job, Published, Source, Transport
+from tidemix.transport.port import Job, Published, Source, Timed, Transport
 from tidemix_protocol.errors import SettingError
 
 __all__ = ["StoreBackend", "StoreBusyError"]
@@ -66,15 +66,13 @@ class StoreBackend:
                     return
                 time.sleep(_FOLLOW_SECONDS)
 
-    def latest(self, stream: Published) -> bytes | None:
-        if stream == "rejected":
-            return self._one("SELECT CAST(value AS BLOB) FROM rejected ORDER BY id DESC LIMIT 1")
+    def latest(self, stream: Timed) -> bytes | None:
         sql = "SELECT CAST(value AS BLOB) FROM messages WHERE stream = ? ORDER BY id DESC LIMIT 1"
         return self._one(sql, stream)
 
-    def send(self, stream: Literal["control"], values: Iterable[bytes]) -> None:
+    def command(self, value: bytes) -> None:
         with closing(Store(self._path)) as store, store.transaction() as db:
-            db.executemany("INSERT INTO commands (value) VALUES (?)", zip(values))
+            db.execute("INSERT INTO commands (value) VALUES (?)", (value,))
 
     def reset(self, job: Job, state: bytes, since: int | None) -> None:
         if since is not None:

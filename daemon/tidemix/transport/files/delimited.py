@@ -1,31 +1,20 @@
-"""CSV and TSV: finding the header and where rows end. Arrow's reader parses the cells."""
+"""CSV and TSV: finding where rows end. Arrow's reader parses the cells."""
 
-import csv
-import io
-import logging
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from tidemix.transport.files.forms import check_width, warn_of_cut
+from tidemix.transport.files.dialect import find_dialect
+from tidemix.transport.files.forms import warn_of_cut
 from tidemix.transport.port import Batch, Source
-from tidemix.transport.raw import MISSING, SAMPLE_ROWS, Header, Lines, Table
+from tidemix.transport.raw import MISSING, Header, Lines, Table
 from tidemix_protocol import limits
 from tidemix_protocol.arrays import Integers
 from tidemix_protocol.batch import Refusal
-from tidemix_protocol.errors import TidemixError
-
-log = logging.getLogger(__name__)
-csv.field_size_limit(4 * limits.RECORD_BYTES)
-
-_TITLE_LINES = 10
-_FRACTION = re.compile(r"\s*[-+]?\d*([.,])\d+([eE][-+]?\d+)?\s*")
 
 
 class Delimited:
@@ -33,26 +22,7 @@ class Delimited:
 
     def __init__(self, source: Source, head: bytes) -> None:
         self._source = source
-        text = head.decode(errors="replace")
-        splits = {delimiter: _first_rows(text, delimiter) for delimiter in "\t;|,"}
-        guesses = {delimiter: _find_header(rows) for delimiter, rows in splits.items()}
-        self.delimiter = max(",\t;|", key=lambda d: (guesses[d][0], guesses[d][0] and d != ","))
-        rows, index = splits[self.delimiter], guesses[self.delimiter][1]
-        self._header_line, names = rows[index] if rows else (1, [""])
-        if any(map(_FRACTION.fullmatch, names)):
-            raise TidemixError(f"{source} has no header. Add a first line that names its columns.")
-        check_width(source, len(names))
-        if index:
-            log.warning(
-                "%s: skipped the lines above the header, line %d.", source, self._header_line
-            )
-        sample = [row for _, row in rows[index + 1 :] if len(row) == len(names)][:SAMPLE_ROWS]
-        marks = Counter(m[1] for row in sample for m in map(_FRACTION.fullmatch, row) if m)
-        self.header = Header(
-            tuple(name.strip() for name in names),
-            [pa.array([row[i] for row in sample], pa.string()) for i in range(len(names))],
-            "," if marks[","] > marks["."] else ".",
-        )
+        self.delimiter, self.header, self._header_line = find_dialect(source, head)
         # A quoted cell closes on its line, or spans lines (1), or is open at the block's end (2).
         self._quoted = re.compile(
             rb'"(?<![^%b\n]")(?:[^"\n]++|"")*+(?:"|(?:[^"]++|"")*+(?:(")(?=[%b\n])|(\Z))|)'
@@ -195,7 +165,12 @@ class _Rows(Table):
             strict=True,
         )
         data = b"\n".join([memoryview(lines.block)[start:stop] for start, stop in spans] + [b""])
-        types = {str(i): pa.float64() if i in numeric else pa.string() for i in wanted}
+        marks = self.header.decimal_marks
+        mark = "," if any(marks[i] == "," for i in numeric) else "."
+        types = {
+            str(i): pa.float64() if i in numeric and marks[i] == mark else pa.string()
+            for i in wanted
+        }
         names = [str(index) for index in range(len(self.header.names))]
         table = pa.csv.read_csv(
             pa.py_buffer(data or b"\n"),
@@ -207,7 +182,7 @@ class _Rows(Table):
                 column_types=types,
                 include_columns=list(types),
                 null_values=MISSING,
-                decimal_point=self.header.decimal_mark,
+                decimal_point=mark,
             ),
         )
         return table, ragged
@@ -215,29 +190,3 @@ class _Rows(Table):
 
 def _is_utf8(data: bytes) -> bool:
     return data.isascii() or data.decode(errors="ignore").encode() == data
-
-
-def _first_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """The first rows that are not blank, each with the number of its last line."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
-    rows = ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
-    return list(islice(rows, _TITLE_LINES + SAMPLE_ROWS))
-
-
-def _could_be_names(row: list[str]) -> bool:
-    return all(any(map(str.isalpha, cell)) for cell in row[1:])
-
-
-def _find_header(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
-    """How many rows fit the likeliest header, and its index. Titles are narrower, or padded."""
-    best = 0, 0
-    for index, (_, row) in enumerate(rows[:_TITLE_LINES]):
-        if any(map(_FRACTION.fullmatch, row)):
-            break
-        below = [other for _, other in rows[index + 1 : index + 2] if len(other) == len(row)]
-        padded = "" in row[1:] and any(map(_could_be_names, below))
-        if len(row) > 1 and any(row[1:]) and not padded:
-            fitting = sum(len(other) == len(row) for _, other in rows[index:])
-            if fitting > 2 * best[0]:
-                best = fitting, index
-    return best

@@ -41,7 +41,8 @@ def read_parquet(
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
             arrays = [_plain(column.combine_chunks()) for column in table.columns]
-            header = header or Header(tuple(table.column_names), [a[:SAMPLE_ROWS] for a in arrays])
+            sample = [array[:SAMPLE_ROWS] for array in arrays]
+            header = header or Header(tuple(table.column_names), sample, (".",) * len(arrays))
             hashes = np.zeros(len(table), np.uint64)
             for array in arrays:
                 hashes = _mix(hashes + _hashes(array, texts))

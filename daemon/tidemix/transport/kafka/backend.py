@@ -10,10 +10,10 @@ from typing import Literal
 
 from tidemix.transport.kafka import layout, packing, streams
 from tidemix.transport.kafka.deployment import Deployment, interruptible
-from tidemix.transport.kafka.ledger import VISIBLE_SECONDS, Place, SharedLedger
 from tidemix.transport.kafka.settings import KafkaSettings
+from tidemix.transport.kafka.state_topic import VISIBLE_SECONDS, Place, SharedStateTopic
 from tidemix.transport.kafka.writer import Writer
-from tidemix.transport.port import Job, Published, Source, Transport
+from tidemix.transport.port import Job, Published, Source, Timed, Transport
 from tidemix_protocol.cluster import FIXED, METADATA_SECONDS, OutageError
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.log import Entry, Log
@@ -34,7 +34,7 @@ class KafkaBackend:
             log.warning("kafka.client.%s has no effect: tidemix decides that itself.", key)
         self._address, self._settings, self._worker_id = address, settings, worker_id
         self._kafka, self._lock = Deployment(address, settings), Lock()
-        self._ledgers = {job: self._kafka.ledger(job) for job in layout.STATE}
+        self._states = {job: self._kafka.state_topic(job) for job in layout.STATE}
         self._kafka.cluster.ask("the cluster", lambda admin: admin.describe_topics([]))
 
     def open(self, job: Job) -> Transport:
@@ -50,8 +50,8 @@ class KafkaBackend:
         with self._lock:
             if not self._kafka.cluster.find(self._settings.topic(layout.STATE[job])):
                 return None
-            self._ledgers[job].places()
-            return self._ledgers[job].state()
+            self._states[job].places()
+            return self._states[job].state()
 
     @interruptible()
     def goal(self, job: Job) -> Callable[[], bool]:
@@ -59,13 +59,13 @@ class KafkaBackend:
         kafka = self._kafka
         with self._lock:
             sources = kafka.sources(job)
-            # A commit of the scores job shows in its ledger a moment before it does in increments.
+            # A commit of the scores job shows in its state a moment before it does in increments.
             ends = {s: kafka.log(s.stream, s.partition).end(job == "blend") for s in sources}
 
         @interruptible()
         def reached() -> bool:
             with self._lock:
-                stored = self._ledgers[job].places()
+                stored = self._states[job].places()
                 present = kafka.sources(job, METADATA_SECONDS)
                 return all(
                     present.get(source) != sources[source]  # deleted, so never to be read
@@ -91,17 +91,17 @@ class KafkaBackend:
             if follow:
                 yield from _values(stream, _follow(topic, end))
 
-    def latest(self, stream: Published) -> bytes | None:
+    def latest(self, stream: Timed) -> bytes | None:
         with self._lock:
             topic = self._kafka.log(stream)
             if not topic.cluster.find(topic.topic):
                 return None
             return next(_values(stream, topic.backwards(topic.settle(VISIBLE_SECONDS)[0])), None)
 
-    def send(self, stream: Sendable, values: Iterable[bytes]) -> None:
-        self.send_batches(stream, [values])
+    def command(self, value: bytes) -> None:
+        self.send("control", [[value]])
 
-    def send_batches(self, stream: Sendable, batches: Iterable[Iterable[bytes]]) -> None:
+    def send(self, stream: Sendable, batches: Iterable[Iterable[bytes]]) -> None:
         """Each batch is stored before the next is asked for, so a slow source is not held back.
 
         One run goes at a time, so readers never see a gap in the order.
@@ -152,10 +152,10 @@ class KafkaBackend:
             )
             for source, topic_id in self._kafka.sources(job).items()
         }
-        ledger = self._kafka.ledger(job)
-        if isinstance(ledger, SharedLedger):
-            ledger.clear(writer)
-        ledger.write(writer, places, state)
+        state_topic = self._kafka.state_topic(job)
+        if isinstance(state_topic, SharedStateTopic):
+            state_topic.clear(writer)
+        state_topic.write(writer, places, state)
         writer.add_offsets({p: place.offset for p, place in places.items()}, self._kafka.group(job))
 
     def _restart_at(self, source: Source, since: int | None) -> int:

@@ -1,4 +1,4 @@
-"""One connection's view of a deployment: its topics, groups and ledgers, by role."""
+"""One connection's view of a deployment: its topics and groups, by role."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,8 +7,8 @@ from kafka import KafkaAdminClient
 from kafka.errors import GroupIdNotFoundError
 
 from tidemix.transport.kafka.layout import INPUTS, STATE
-from tidemix.transport.kafka.ledger import Ledger, Place, Places, SharedLedger
 from tidemix.transport.kafka.settings import KafkaSettings, Role
+from tidemix.transport.kafka.state_topic import Place, Places, SharedStateTopic, StateTopic
 from tidemix.transport.kafka.writer import Writer
 from tidemix.transport.port import Interrupted, Job, Source
 from tidemix_protocol.cluster import Cluster, OutageError
@@ -23,8 +23,8 @@ class Deployment:
     def log(self, role: Role, number: int | None = None) -> Log:
         return Log(self.cluster, self.settings.topic(role), number or 0)
 
-    def ledger(self, job: Job) -> Ledger:
-        return (SharedLedger if job == "scores" else Ledger)(self.log(STATE[job]))
+    def state_topic(self, job: Job) -> StateTopic:
+        return (SharedStateTopic if job == "scores" else StateTopic)(self.log(STATE[job]))
 
     def group(self, job: Job) -> str:
         return f"{self.settings.prefix}.{job}"

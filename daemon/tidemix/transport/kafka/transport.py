@@ -8,11 +8,20 @@ from collections.abc import Collection, Mapping, Sequence
 from tidemix.transport.kafka import layout, streams
 from tidemix.transport.kafka.deployment import Deployment, interruptible
 from tidemix.transport.kafka.group import Member, Share
-from tidemix.transport.kafka.ledger import Place, Places
 from tidemix.transport.kafka.reader import POLL_SECONDS, Reader, partition_of
 from tidemix.transport.kafka.settings import KafkaSettings, Role
-from tidemix.transport.kafka.writer import REBALANCED, Writer
-from tidemix.transport.port import Batch, Interrupted, Job, Output, Positions, Rejection, Source
+from tidemix.transport.kafka.state_topic import Place, Places
+from tidemix.transport.kafka.writer import Writer
+from tidemix.transport.port import (
+    Batch,
+    Interrupted,
+    Job,
+    Output,
+    Positions,
+    Rebalanced,
+    Rejection,
+    Source,
+)
 from tidemix_protocol.cluster import METADATA_SECONDS, OutageError
 
 log = logging.getLogger(__name__)
@@ -29,7 +38,7 @@ class KafkaTransport:
         self._kafka = Deployment(address, settings)
         self._member = self._join()
         self._share = Share()
-        self._ledger = self._kafka.ledger(job)
+        self._state_topic = self._kafka.state_topic(job)
         self._reader: Reader | None = None
         self._writer: Writer | None = None
         self._stored: Places | None = None
@@ -65,17 +74,17 @@ class KafkaTransport:
         first, *others = self._share.partitions if job == "scores" else (0,)
         kafka.fence(job, others)
         self._writer = kafka.writer(job, first)
-        # Outputs are read first: whatever shows in them is then sure to show in the ledger.
+        # Outputs are read first: whatever shows in them is then sure to show in the state topic.
         outputs = {role: kafka.log(role) for role in layout.OUTPUTS[job]}
         newest = {role: next(one.backwards(one.end()), None) for role, one in outputs.items()}
         self._reached = {r: streams.reached_by(e, streams.NOT_REACHED) for r, e in newest.items()}
-        self._ledger = kafka.ledger(job)
-        self._stored = self._ledger.places(settled=True)
+        self._state_topic = kafka.state_topic(job)
+        self._stored = self._state_topic.places(settled=True)
         if self._stored is None and any(newest.values()):
-            raise self._ledger.damage("it is empty, though the job has published before")
-        holder = self._ledger
+            raise self._state_topic.damage("it is empty, though the job has published before")
+        holder = self._state_topic
         if job == "scores":
-            holder = kafka.ledger("blend")
+            holder = kafka.state_topic("blend")
             holder.places()
         state = holder.state()
         self._reader, self._places = Reader(kafka.cluster), {}
@@ -118,7 +127,7 @@ class KafkaTransport:
         try:
             with writer.transaction():
                 self._write(writer, outputs)
-                self._ledger.write(writer, places, state)
+                self._state_topic.write(writer, places, state)
                 offsets = {partition: place.offset for partition, place in places.items()}
                 # An owner's transactional id is fence enough, and outlasts a rebalance.
                 member, sole = self._member_still().member, self._job != "scores"
@@ -140,7 +149,7 @@ class KafkaTransport:
     def _member_still(self) -> Share:
         share = self._member.share()
         if share.term != self._share.term:
-            raise Interrupted(REBALANCED)
+            raise Rebalanced
         return share
 
     def _release(self) -> None:

@@ -9,13 +9,11 @@ from kafka import ConsumerGroupMetadata, KafkaProducer, OffsetAndMetadata, Topic
 
 from tidemix.transport.kafka import layout, packing
 from tidemix.transport.kafka.packing import Message
-from tidemix.transport.port import Interrupted
+from tidemix.transport.port import Rebalanced
 from tidemix_protocol import kafka_hooks
 from tidemix_protocol.cluster import Cluster, OutageError
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.log import Log
-
-REBALANCED = "The group has shared out the work anew, as workers came or went."
 
 _BATCH_OVERHEAD = 1024
 _ABORT_SECONDS = 1.0
@@ -114,7 +112,7 @@ class Writer:
             try:
                 yield
             except errors.CommitFailedError:
-                raise Interrupted(REBALANCED) from None
+                raise Rebalanced from None
             except (errors.ProducerFencedError, errors.InvalidProducerEpochError):
                 raise OutageError(
                     "The transaction was fenced: another worker took over, or it timed out."

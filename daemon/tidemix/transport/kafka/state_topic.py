@@ -50,8 +50,8 @@ class Manifest(Versioned):
     chunks: list[Chunk] | None = None
 
 
-class Ledger:
-    """The ledger of a job with one owner."""
+class StateTopic:
+    """The state topic of a job with one owner."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
@@ -125,8 +125,8 @@ class Ledger:
             raise self.damage("its manifest is damaged") from None
 
 
-class SharedLedger(Ledger):
-    """The ledger of the scores job."""
+class SharedStateTopic(StateTopic):
+    """The state topic of the scores job."""
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)

@@ -1,0 +1,89 @@
+"""How a CSV or TSV file is written: its delimiter, its header and its decimal marks."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+
+from tidemix.transport.files.forms import check_width
+from tidemix.transport.port import Source
+from tidemix.transport.raw import SAMPLE_ROWS, Header
+from tidemix_protocol import limits
+from tidemix_protocol.errors import TidemixError
+
+log = logging.getLogger(__name__)
+csv.field_size_limit(4 * limits.RECORD_BYTES)
+
+_TITLE_LINES = 10
+_FRACTION = re.compile(r"\s*[-+]?\d*([.,])\d+([eE][-+]?\d+)?\s*")
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    header: Header
+    header_line: int
+
+
+def find_dialect(source: Source, head: bytes) -> Dialect:
+    """`head` is the start of the file."""
+    text = head.decode(errors="replace")
+    splits = {delimiter: _first_rows(text, delimiter) for delimiter in "\t;|,"}
+    guesses = {delimiter: _find_header(rows) for delimiter, rows in splits.items()}
+    delimiter = max(",\t;|", key=lambda d: (guesses[d][0], guesses[d][0] and d != ","))
+    rows, index = splits[delimiter], guesses[delimiter][1]
+    line, names = rows[index] if rows else (1, [""])
+    if any(map(_FRACTION.fullmatch, names)):
+        raise TidemixError(f"{source} has no header. Add a first line that names its columns.")
+    check_width(source, len(names))
+    if index:
+        log.warning("%s: skipped the lines above the header, line %d.", source, line)
+    sample = [row for _, row in rows[index + 1 :] if len(row) == len(names)][:SAMPLE_ROWS]
+    columns = [[row[i] for row in sample] for i in range(len(names))]
+    usual = _decimal_mark(chain.from_iterable(sample), ".")
+    # Beside decimal points, these two are lists of class probabilities.
+    telling = ([cell for cell in column if cell not in ("0,1", "1,0")] for column in columns)
+    header = Header(
+        tuple(name.strip() for name in names),
+        [pa.array(column, pa.string()) for column in columns],
+        tuple(_decimal_mark(column, usual) for column in telling),
+    )
+    return Dialect(delimiter, header, line)
+
+
+def _decimal_mark(cells: Iterable[str], otherwise: str) -> str:
+    """A column has its own, as when one is pasted in from another program."""
+    marks = Counter(found[1] for found in map(_FRACTION.fullmatch, cells) if found)
+    return otherwise if marks[","] == marks["."] else marks.most_common(1)[0][0]
+
+
+def _first_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """The first rows that are not blank, each with the number of its last line."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+    rows = ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
+    return list(islice(rows, _TITLE_LINES + SAMPLE_ROWS))
+
+
+def _could_be_names(row: list[str]) -> bool:
+    return all(any(map(str.isalpha, cell)) for cell in row[1:])
+
+
+def _find_header(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+    """How many rows fit the likeliest header, and its index. Titles are narrower, or padded."""
+    best = 0, 0
+    for index, (_, row) in enumerate(rows[:_TITLE_LINES]):
+        if any(map(_FRACTION.fullmatch, row)):
+            break
+        below = [other for _, other in rows[index + 1 : index + 2] if len(other) == len(row)]
+        padded = "" in row[1:] and any(map(_could_be_names, below))
+        if len(row) > 1 and any(row[1:]) and not padded:
+            fitting = sum(len(other) == len(row) for _, other in rows[index:])
+            if fitting > 2 * best[0]:
+                best = fitting, index
+    return best
