@@ -82,7 +82,7 @@ class Broker:
     def __init__(self, folder: Path, port: int = 0, secure: bool = False) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder.resolve()
-        plain, controller, self.secure_address = (f"127.0.0.1:{p}" for p in _free_ports(3))
+        plain, controller, self.secure_address = (f"127.0.0.1:{p}" for p in free_ports(3))
         self.address = f"127.0.0.1:{port}" if port else plain
         self.credentials: dict[str, str] = {}
         self._controller = controller
@@ -167,7 +167,7 @@ class Broker:
         }
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as stack:
         servers = [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)

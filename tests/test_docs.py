@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
+from scripts.broker import free_ports
 from tests.commands import replay, tidemix
+from tests.deploy.programs import find
 from tidemix.cli.main import app
 from tidemix.settings import load
 
@@ -39,7 +41,8 @@ def test_links_lead_to_a_file_and_a_heading(page):
 @each_page
 def test_commands_have_real_options_and_settings(page):
     commands = get_command(app).commands
-    for line in re.findall(r"(?:^|\| )tidemix ([^|>&#\n]*)", "".join(blocks(page, "sh")), re.M):
+    script = "".join(blocks(page, "sh")).replace("\\\n", "")
+    for line in re.findall(r"(?:^|\| )tidemix ([^|>&#\n]*)", script, re.M):
         name, *arguments = shlex.split(line)
         load(commands[name].make_context(name, arguments).params.get("assignments") or ())
 
@@ -75,6 +78,26 @@ def test_the_ad_engineers_guide_runs(folder, broker, prefix):
     [snippet] = blocks(page, "python")
     snippet = snippet.replace('"localhost:9092"', f"{broker!r}, prefix={prefix!r}")
     assert 0.027 <= float(shell(shlex.join(["python", "-c", snippet]), folder)) <= 0.031
+
+
+def test_the_operators_guide_runs(tmp_path, broker, prefix):
+    for program in ("curl", "jq"):
+        find(program)
+    guide = (ROOT / "docs/operators.md").read_text().partition("## HTTP")[0]
+    (page := tmp_path / "guide.md").write_text(guide)
+    *starting, rejecting, mending = blocks(page, "sh")
+    wait = "until tidemix replay {} --kafka localhost:9092 | grep .; do sleep 1; done\n"
+    script = "".join(
+        [*starting, rejecting, wait.format("rejected"), mending, wait.format("weights")]
+    )
+    for usual, port in zip(("9464", "9465"), free_ports(2), strict=True):
+        script = script.replace(usual, str(port))
+    printed = shell(
+        script.replace("localhost:9092", broker), tmp_path, TIDEMIX_KAFKA__PREFIX=prefix
+    )
+    assert 'tidemix_role{role="' in printed
+    assert '"cause":"label"' in printed
+    assert json.loads(printed.splitlines()[-1])["records"] == 1
 
 
 def test_the_analysts_guide_runs(folder):

@@ -9,15 +9,33 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False}
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A full disk, or a file cut short by a power failure, costs only another compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError):
+            try:
+                return super().load_overload(*arguments)
+            except (EOFError, UnpicklingError):
+                self.flush()
+        return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(*arguments)
 
 
 def kernel(function: Function) -> Function:
@@ -27,7 +45,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # With neither the install nor the home folder writable, it is compiled at each start.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _ForgivingCache(function)
     return cast(Function, compiled)
 
 

@@ -66,6 +66,7 @@ class Topic(NamedTuple):
     id: str
     """Differs from that of an earlier topic of the same name."""
     partitions: int
+    leaderless: list[int]
     seen_at: float
 
 
@@ -129,7 +130,9 @@ class Cluster:
                 return None
             if found["error_code"]:
                 raise errors.for_code(found["error_code"])()
-            return Topic(str(found.get("topic_id")), len(found["partitions"]), time.monotonic())
+            partitions = found["partitions"]
+            leaderless = [each["partition_index"] for each in partitions if each["leader_id"] < 0]
+            return Topic(str(found.get("topic_id")), len(partitions), leaderless, time.monotonic())
 
         return self.ask(f"topic {name}", describe)
 

@@ -36,16 +36,30 @@ class Client(KafkaNetClient):  # type: ignore[misc]
 
 
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
-    failure: Exception | None = None
+    def __init__(self, net: Any, **config: Any) -> None:
+        self.failure: Exception | None = None
+        self._failed: set[Any] = set()
+        self._patience_ms = config["bootstrap_timeout_ms"]
+        super().__init__(net, **config)
 
     def hopeful(self) -> bool:
         if self.failure and isinstance(self.failure.__context__, ssl.SSLCertVerificationError):
             return False
         return self.failure is None or isinstance(self.failure, errors.RetriableError)
 
+    def get_connection(self, node_id: Any, timeout_ms: float | None = None, **options: Any) -> Any:
+        """Left alone, it gives the whole time to one address, which may be that of a dead host."""
+        addresses = {broker.node_id for broker in self.cluster.bootstrap_brokers()}
+        if node_id in addresses and len(addresses) > 1 and timeout_ms:
+            if node_id in self._failed and addresses - self._failed:
+                raise errors.NodeNotReadyError(node_id)
+            timeout_ms = min(timeout_ms, self._patience_ms / 3)
+        return super().get_connection(node_id, timeout_ms, **options)
+
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
         await super()._connect(node, conn, **options)
         self.failure = conn.init_future.exception
+        (self._failed.add if self.failure else self._failed.discard)(node.node_id)
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
         transport = await super()._build_transport(node, timeout_at)

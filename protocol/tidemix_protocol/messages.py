@@ -55,6 +55,7 @@ class Rejected(Message, kw_only=True):
 
     source: str
     position: int
+    cause: str | None = None
     reason: str
     value: str
 

@@ -110,6 +110,16 @@ def test_a_backlog_over_uneven_partitions_gives_each_period_its_own_documents(si
     assert counts == [1000] * 11
 
 
+def test_a_standby_that_could_not_take_over_exits_while_the_owner_still_works(site, flags, daemon):
+    site.create("documents")
+    site.produce("documents", [b"not a document"])
+    owner, _ = daemon("--set", "worker.only=topics")
+    until(lambda: site.messages("rejected"))
+    changed = settings({"worker.only": "topics", "topics.count": 20})
+    assert "topics.count is 20" in tidemix("run", *flags, *changed, status=2).stderr
+    assert owner.poll() is None
+
+
 def test_readyz_names_a_missing_topic_and_the_worker_recovers_by_itself(site, daemon):
     _, get = daemon("--set", "worker.only=blend")
     until(lambda: get("/readyz")[0] == 200)

@@ -239,7 +239,7 @@ def test_a_new_length_of_period_takes_over_after_the_open_one():
     clock = Clock.restore(clock.state(), TopicSettings(period="1d"))
     steps = joined(clock.admit(dated(hours(1, 2, 24))), clock.close())
     assert by_hour(steps) == {0: 100, 1: 200, 24: 100}
-    with pytest.raises(SettingError, match=r"topics\.period .* `tidemix reset`"):
+    with pytest.raises(SettingError, match=r"topics\.period .* `tidemix reset topics`"):
         Clock.restore(clock.state(), TopicSettings(period=100))
 
 

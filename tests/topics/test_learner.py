@@ -193,7 +193,7 @@ def test_examples_carry_a_url_and_a_snippet_unless_snippets_are_off():
 
 def test_a_smaller_vocabulary_than_the_stored_one_is_refused_and_a_larger_one_is_taken():
     state = trained()[0].state()
-    with pytest.raises(SettingError, match=r"topics\.vocabulary .* `tidemix reset`"):
+    with pytest.raises(SettingError, match=r"topics\.vocabulary .* `tidemix reset topics`"):
         TopicModel.restore(state, TopicSettings(vocabulary=100))
     larger = TopicModel.restore(state, TopicSettings(vocabulary=200_000))
     assert larger.infer(["oil1 oil2"]) == trained()[0].infer(["oil1 oil2"])

@@ -215,7 +215,7 @@ class Blend:
             return refusals
         reason = (
             f"it has {classes} classes, but the blend has learned {ours}."
-            " If the stream has changed for good, start afresh with `tidemix reset`."
+            " If the stream has changed for good, start afresh with `tidemix reset blend`."
         )
         for row in range(start, len(batch)):
             self._misfits += 1

@@ -68,6 +68,7 @@ def _print_table(result: blend.Backtest, publish_records: int) -> None:
     console.print(table)
     console.print(
         f"{counted(result.records, 'record')} of {result.classes} classes, each scored before it "
-        f"was learned, with a snapshot every {publish_records:,}. Regret is total nats above the "
-        "best fixed blend in hindsight. Calibration is predicted over observed."
+        f"was learned: as served, by a snapshot every {publish_records:,}; by record, with the "
+        "weights of the moment. Regret is total nats above the best fixed blend in hindsight. "
+        "Calibration is predicted over observed."
     )

@@ -32,7 +32,8 @@ def demo(out: Path) -> None:
     encode = json.Encoder().encode_lines
     scores.write_bytes(encode(make_scores(SEED, START_MS)))
     news.write_bytes(encode(make_news(SEED, START_MS)))
-    say("Learning two days of made-up ad scores and news. A first run also compiles the kernels.")
+    say("Learning two days of made-up ad scores and news, with planted stories and faults.")
+    say("A first run also compiles the kernels.")
     run_files(store, [str(scores)], [str(news)], Settings(), stop_on_signal())
     with closing(StoreBackend(store)) as backend:
         snapshots = map(Snapshot.decode, backend.read("weights"))

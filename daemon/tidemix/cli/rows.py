@@ -76,8 +76,8 @@ def _tags(message: bytes, zone: tzinfo) -> Iterator[Row]:
 
 
 def _rejected(message: bytes, zone: tzinfo) -> Iterator[Row]:
-    rejected = Rejected.decode(message)
-    yield rejected.generation, rejected.source, rejected.position, rejected.reason, rejected.value
+    one = Rejected.decode(message)
+    yield one.generation, one.source, one.position, one.cause, one.reason, one.value
 
 
 class _Layout(NamedTuple):
@@ -93,7 +93,8 @@ _TABLES: dict[Published, _Layout] = {
     "evolution": _Layout(_evolution, _PERIOD | {"share": 6, "words": 999}),
     "tags": _Layout(_tags, {"generation": 0, "time": 19, "id": 14, "topics": 32, "tags": 999}),
     "rejected": _Layout(
-        _rejected, {"generation": 0, "source": 24, "position": 8, "reason": 999, "value": 0}
+        _rejected,
+        {"generation": 0, "source": 24, "position": 8, "cause": 7, "reason": 999, "value": 0},
     ),
 }
 # A spreadsheet wants one number to a cell.
@@ -115,9 +116,13 @@ def print_table(stream: Published, messages: Iterable[bytes], zone: tzinfo, even
         line = "  ".join(set_cell_size(_text(cell), min(width, edge)) for cell, width in shown)
         print(set_cell_size(line, edge).rstrip())
 
-    show(tuple(columns))
+    city = str(zone).rpartition("/")[2]
+    show(tuple(f"{name} ({city})" if name in ("time", "start") else name for name in columns))
+    generation: object = 1
     for message in messages:
         for row in rows(message, zone):
+            if row[0] != generation:
+                print(f"Generation {(generation := row[0])}, whose versions and ids count afresh:")
             show(row)
 
 

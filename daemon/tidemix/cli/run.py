@@ -55,7 +55,10 @@ def run_files(
     elif not total.accepted:
         if not any(worker.status.resumed for worker in workers.values()):
             raise TidemixError("The input holds no records.")
-        say("Nothing was new: this store has already read these files.")
+        say(
+            "Nothing was new: this store has already read these files. To learn them again with "
+            "other settings, name a new store or run `tidemix reset`."
+        )
 
 
 def run_daemon(address: str, settings: Settings, stopping: Event, until_caught_up: bool) -> None:

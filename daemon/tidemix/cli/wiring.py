@@ -31,4 +31,4 @@ def make_worker(
             task = MergeTask if live else FileBlendTask
         scores = ScoreDecoder(settings.scores, settings.zone)
         task = partial(task, settings=settings.blend, decoder=scores)
-    return Worker(job, backend.open(job), task)
+    return Worker(job, backend.open(job), task, partial(backend.state, job))

@@ -29,6 +29,7 @@ class Worker:
         job: Job,
         transport: Transport,
         make_task: Callable[[State], Task],
+        stored: Callable[[], bytes | None],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.status = Status(job, heartbeat=clock())
@@ -37,6 +38,7 @@ class Worker:
         """Commit whenever the input is drained, rather than when a commit is due."""
         self._transport = transport
         self._make_task = make_task
+        self._stored = stored
         self._clock = clock
         self._committed_at = self._commit_seconds = 0.0
         self._logged_at: dict[str, float] = {}
@@ -49,11 +51,17 @@ class Worker:
                     if self._transport.acquire():
                         self._work(self._restore())
                         return
-                    self.status.role, self.status.problem = "standby", None
+                    self._stand_by()
                 except Interrupted as interruption:
                     self._interrupted(interruption)
         finally:
             self._transport.close()
+
+    def _stand_by(self) -> None:
+        """A worker that could not take over says so now, while the owner is still there."""
+        if self.status.role != "standby" and (state := self._stored()):
+            self._make_task(unpack(state))
+        self.status.role, self.status.problem = "standby", None
 
     def _work(self, task: Task) -> None:
         transport = self._transport

@@ -86,6 +86,11 @@ class Clock:
         if dated and isinstance(period := self._settings.period, timedelta):
             self._events = EventClock.begin(Calendar(period, self._settings), self.register, first)
         else:
+            log.warning(
+                "The documents have no times, so a period is %d of them. If they have times under "
+                "another name, start afresh with --set documents.ts=NAME.",
+                UNDATED_PERIOD,
+            )
             self._count(first)
 
     def _count(self, documents: Sequence[Document]) -> None:
@@ -127,7 +132,7 @@ class Clock:
             raise SettingError(
                 f"topics.period is {spell_duration(settings.period)}, but the stored history has "
                 f"periods of {state['period']}, and cannot mix times with counts. Set it back, or "
-                "start afresh with `tidemix reset` or a new store."
+                "start afresh with `tidemix reset topics` or a new store."
             )
         clock = cls(settings)
         clock.register = Register(**state["ledger"] | {"ready": [], "steps": []})

@@ -206,7 +206,7 @@ class Model:
             raise SettingError(
                 f"topics.count is {settings.count or 'unset'}, but it was "
                 f"{state['count'] or 'unset'} when the stored topics were learned. "
-                "Set it back, or start afresh with `tidemix reset` or a new store."
+                "Set it back, or start afresh with `tidemix reset topics` or a new store."
             )
         model = cls(settings)
         model._lda = Lda.restore(state["lda"], model._lda.prior)

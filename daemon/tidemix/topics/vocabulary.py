@@ -105,8 +105,8 @@ class Vocabulary:
         if len(state["spell"]) > settings.vocabulary:
             raise SettingError(
                 f"topics.vocabulary is {settings.vocabulary}, but the stored model has grown to "
-                f"{len(state['spell'])} words. Raise it, or start afresh with `tidemix reset` or "
-                "a new store."
+                f"{len(state['spell'])} words. Raise it, or start afresh with "
+                "`tidemix reset topics` or a new store."
             )
         vocabulary = cls(settings)
         vocabulary.spell = spell = list(state["spell"])

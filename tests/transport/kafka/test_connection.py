@@ -153,3 +153,10 @@ def test_worker_standby_and_feed_report_an_outage_and_go_on_after_it(
         worker.commit([snapshot(2)])
         until(lambda: feed.snapshot.version == 2)
         assert feed.problem is None
+
+
+def test_an_address_that_never_answers_leaves_time_for_the_others(site):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        addresses = f"127.0.0.1:{silent.getsockname()[1]},{site.address}"
+        for _ in range(3):
+            KafkaBackend(addresses, KafkaSettings()).close()

@@ -6,7 +6,7 @@ from threading import Timer
 from types import SimpleNamespace
 
 import pytest
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.record import MemoryRecordsBuilder
 
 from tests.transport.kafka.site import until
@@ -135,6 +135,30 @@ def test_asking_for_the_latest_offset_loses_neither_state_nor_input(site):
     site.produce("documents", [b"new"])
     second = site.worker(auto_offset_reset="latest", enable_auto_commit="true").start()
     assert (second.state, second.drain()) == (b"learned", [b"new"])
+
+
+def test_a_log_that_has_lost_its_end_is_not_learned_again_from_its_start(site):
+    worker = site.worker()
+    site.produce("documents", [b"learned"] * 3)
+    worker.start().drain()
+    worker.transport.commit([], b"state", {worker.batches[0].source: 5})
+    assert worker.start().drain() == []
+    site.produce("documents", [b"new"])
+    until(lambda: worker.step() and worker.values)
+    assert worker.values == [b"new"]
+
+
+def test_a_partition_without_a_leader_does_not_pass_for_idle(site, monkeypatch):
+    worker, describe = site.worker(partitions=2).start(), KafkaAdminClient.describe_topics
+
+    def without_a_leader(admin, names):
+        found = describe(admin, names)
+        for partition in found[0]["partitions"]:
+            partition["leader_id"] = -1 if partition["partition_index"] else 1
+        return found
+
+    monkeypatch.setattr(KafkaAdminClient, "describe_topics", without_a_leader)
+    assert "documents partition 1 has no leader" in worker.interruption()
 
 
 def test_a_partition_that_is_added_is_read_without_a_restore(site):

@@ -38,4 +38,4 @@ def open_topics(lda: Lda, slices: list[Slice]) -> Iterator[Change]:
         if holder == lda.topics:
             yield Change("new", start, [], columns)
         elif len(held) > 1:
-            yield Change("split", start, [holder], columns)
+            yield Change("split", slices[-1].start, [holder], columns)

@@ -156,6 +156,7 @@ def _message(rejection: Rejection) -> str:
         generation=rejection.generation,
         source=rejection.source.name.encode(errors="replace").decode(),
         position=rejection.position,
+        cause=rejection.cause,
         reason=rejection.reason,
         value=rejection.value.decode(errors="replace"),
     )

@@ -1,9 +1,8 @@
 """One connection's view of a deployment: its topics and groups, by role."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from kafka import KafkaAdminClient
 from kafka.errors import GroupIdNotFoundError
 
 from tidemix.transport.kafka.layout import INPUTS, STATE
@@ -30,13 +29,13 @@ class Deployment:
         return f"{self.settings.prefix}.{job}"
 
     def has_workers(self, job: Job) -> bool:
-        def describe(admin: KafkaAdminClient) -> bool:
-            with suppress(GroupIdNotFoundError):
-                return bool(admin.describe_groups([group])[group]["members"])
-            return False
-
         group = self.group(job)
-        return self.cluster.ask(f"group {group}", describe)
+        found = self.cluster.ask(f"group {group}", lambda admin: admin.describe_groups([group]))
+        # A group that cannot be described comes back empty, with its error as a text.
+        if (error := found[group]["error"]) and GroupIdNotFoundError.__name__ not in error:
+            self.cluster.close()  # it remembers a coordinator that may have moved
+            raise OutageError(f"Cannot tell if group {group} has workers ({error}). Try again.")
+        return bool(found[group]["members"])
 
     def writer(self, job: Job, partition: int = 0) -> Writer:
         """Its transactional id goes with the work, so that whoever takes over can fence it."""

@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from tidemix.transport.kafka.unpacking import unpack
 from tidemix.transport.port import Batch, Source
 from tidemix_protocol import kafka_hooks
-from tidemix_protocol.cluster import PATIENCE_SECONDS, Cluster
+from tidemix_protocol.cluster import PATIENCE_SECONDS, Cluster, OutageError
 
 POLL_SECONDS = 0.5
 # A reader that keeps up lets records gather for this long: larger batches for a little delay.
@@ -29,7 +29,7 @@ class Reader:
         self._ends: dict[Source, int] = {}
         self._polled_at = 0.0
         self.rewound = False
-        """Whether a log has turned out shorter than the position in it."""
+        """Whether a log has turned out shorter than the position in it, and begun again."""
 
     def add(self, source: Source, position: int, end: int) -> None:
         self._sources[partition_of(source)] = source
@@ -63,7 +63,10 @@ class Reader:
         """A burst reaches the partitions one by one. Those that are next must not pass for idle."""
         if len(self._sources) > 1:
             time.sleep(_SKEW_SECONDS)
-            ends = self._consumer.end_offsets(list(self._sources), PATIENCE_SECONDS * 1000)
+            try:
+                ends = self._consumer.end_offsets(list(self._sources), PATIENCE_SECONDS * 1000)
+            except KeyError as missing:
+                raise leaderless(self._sources[missing.args[0]]) from None
             self._ends = {self._sources[partition]: end for partition, end in ends.items()}
 
     def _unpack(
@@ -74,9 +77,13 @@ class Reader:
         # The consumer moves by itself only when the log does not hold the offset that it asked for.
         position, self._positions[source] = self._positions[source], batch.end
         self._ends[source] = fetched.last_stable_offset
-        self.rewound |= offset < position
+        self.rewound |= offset < position and offset <= fetched.log_start_offset
         moved = replace(batch, lost=max(0, offset - position)) if batch.end != position else None
         return moved, batch.end, epoch
+
+
+def leaderless(source: Source) -> OutageError:
+    return OutageError(f"Topic {source} has no leader: every broker that holds it is down.")
 
 
 def partition_of(source: Source) -> TopicPartition:

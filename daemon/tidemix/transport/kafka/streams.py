@@ -19,7 +19,7 @@ _REACHED = "tidemix.reached"
 NOT_REACHED = -(1 << 63)
 
 _CONNECT = "__connect.errors."
-_GENERATION = "tidemix.generation"
+_CAUSE, _GENERATION = "tidemix.cause", "tidemix.generation"
 _PIECE, _PIECES = b"piece", b"pieces"
 
 
@@ -68,7 +68,7 @@ def _rejection(rejection: Rejection, keep: int | None = None) -> Message:
         f"{_CONNECT}partition": source.partition,
         f"{_CONNECT}offset": position,
         f"{_CONNECT}exception.message": reason[:keep],
-        "tidemix.cause": cause,
+        _CAUSE: cause,
         _GENERATION: generation,
     }
     if keep:
@@ -84,6 +84,7 @@ def read_rejection(entry: Entry) -> bytes:
         generation=int(headers.get(_GENERATION, 1)),
         source=str(Source("scores", topic, int(partition))),
         position=int(headers.get(f"{_CONNECT}offset", -1)),
+        cause=headers.get(_CAUSE),
         reason=headers.get(f"{_CONNECT}exception.message", ""),
         value=(entry.value or b"").decode(errors="replace"),
     ).encode()
@@ -123,6 +124,6 @@ def _gather(log: Log, listing: bytes) -> bytes:
     if None in found:
         raise TidemixError(
             f"Retention has deleted part of an unread increment in {log}. "
-            "Relearn with `tidemix reset`."
+            "Relearn with `tidemix reset blend`."
         )
     return b"".join(filter(None, found))

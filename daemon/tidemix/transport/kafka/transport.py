@@ -1,6 +1,7 @@
 """One job's connection to Kafka. docs/guarantees.md explains the order of its steps."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -8,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from tidemix.transport.kafka import layout, streams
 from tidemix.transport.kafka.deployment import Deployment, interruptible
 from tidemix.transport.kafka.group import Member, Share
-from tidemix.transport.kafka.reader import POLL_SECONDS, Reader, partition_of
+from tidemix.transport.kafka.reader import POLL_SECONDS, Reader, leaderless, partition_of
 from tidemix.transport.kafka.settings import KafkaSettings, Role
 from tidemix.transport.kafka.state_topic import Place, Places
 from tidemix.transport.kafka.writer import Writer
@@ -100,8 +101,7 @@ class KafkaTransport:
         self._follow_sources(reader, 0.0 if reader.rewound else METADATA_SECONDS)
         self._member_still()
         if reader.rewound:
-            log.warning("A broker has lost the end of the %s job's input.", self._job)
-            reader.rewound = False
+            raise Interrupted("A broker has lost the end of its input.")
         increments = self._kafka.log("increments")
         return [
             streams.joined(increments, batch) if batch.source.stream == "increments" else batch
@@ -161,12 +161,27 @@ class KafkaTransport:
     def _follow_sources(self, reader: Reader, max_age: float) -> None:
         kafka = self._kafka
         for source, topic_id in kafka.sources(self._job, max_age).items():
-            if source in self._places:
-                if self._places[source].topic_id != topic_id:
-                    raise Interrupted(f"Topic {source.name} was deleted and created again.")
-            elif self._job != "scores" or source.partition in self._share.partitions:
-                place = self._places[source] = kafka.resume_at(source, topic_id, self._stored)
-                reader.add(source, place.offset, kafka.log(source.stream, source.partition).end())
+            if self._job == "scores" and source.partition not in self._share.partitions:
+                continue
+            if source.partition in kafka.cluster.topic(source.name, math.inf).leaderless:
+                raise leaderless(source)
+            if source not in self._places:
+                self._places[source] = self._resume(reader, source, topic_id)
+            elif self._places[source].topic_id != topic_id:
+                raise Interrupted(f"Topic {source.name} was deleted and created again.")
+
+    def _resume(self, reader: Reader, source: Source, topic_id: str) -> Place:
+        place = self._kafka.resume_at(source, topic_id, self._stored)
+        partition = self._kafka.log(source.stream, source.partition)
+        end = partition.end()
+        # From past the end, a consumer would go back to the start and learn everything twice.
+        if place.offset > end and place.offset > (last := partition.end(pending=True)):
+            log.warning(
+                "%s has lost its end. Going on from %d, not %d.", source, last, place.offset
+            )
+            place = place._replace(offset=last)
+        reader.add(source, place.offset, end)
+        return place
 
     def _write(self, writer: Writer, outputs: Sequence[Output | Rejection]) -> None:
         kafka = self._kafka

@@ -15,6 +15,8 @@ from tidemix_protocol.cluster import Cluster, OutageError
 from tidemix_protocol.errors import TidemixError
 from tidemix_protocol.log import Log
 
+# A stable id is also fenced by its own return to the group, so only `Member` reports a rival.
+_FENCED = errors.ProducerFencedError, errors.InvalidProducerEpochError, errors.FencedInstanceIdError
 _BATCH_OVERHEAD = 1024
 _ABORT_SECONDS = 1.0
 
@@ -58,6 +60,11 @@ class Writer:
             future = kafka_hooks.send_whole(self._producer, to.partition, records, len(run))
             try:
                 return int(future.get(self._timeout).offset)
+            except errors.KafkaTimeoutError:
+                raise OutageError(
+                    f"Kafka at {self._cluster.address} has not taken a write to {to} in "
+                    f"{self._timeout:g} s. Check that it is running, with enough replicas in sync."
+                ) from None
             except errors.MessageSizeTooLargeError:
                 raise OutageError(
                     f"{len(records):,} bytes are too many for {to}. Raise its max.message.bytes."
@@ -113,7 +120,7 @@ class Writer:
                 yield
             except errors.CommitFailedError:
                 raise Rebalanced from None
-            except (errors.ProducerFencedError, errors.InvalidProducerEpochError):
+            except _FENCED:
                 raise OutageError(
                     "The transaction was fenced: another worker took over, or it timed out."
                 ) from None
