@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import mean
+from types import ModuleType
 from unittest.mock import patch
 
 from benchmarks.plant import KINDS, plant
@@ -61,7 +62,7 @@ HEADINGS = ("without", "made-up text", "newsgroups", "known events", "`new` a pe
 
 
 @contextmanager
-def without(name: str | None) -> Iterator[None]:
+def without(name: str | None) -> Iterator[list[ModuleType]]:
     modules = [m for path, m in sys.modules.items() if path.startswith("tidemix.topics.")]
     holders = [module for module in modules if name and hasattr(module, name)]
     if name and not holders:
@@ -69,7 +70,7 @@ def without(name: str | None) -> Iterator[None]:
     with ExitStack() as patches:
         for module in holders:
             patches.enter_context(patch.object(module, name, WITHOUT[name]))
-        yield
+        yield holders
 
 
 def main() -> None:

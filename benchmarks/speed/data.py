@@ -5,9 +5,12 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
-import duckdb
 import numpy as np
 import orjson
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet
 import rjieba
 
 from tidemix.topics.stop_words import ENGLISH
@@ -115,14 +118,15 @@ def _chinese_words(random: np.random.Generator) -> list[str]:
 def convert(source: Path, form: str) -> Path:
     """Binary scores, with no model absent, as a "csv", "parquet" or "txt" file."""
     target = source.with_suffix(f".{form}")
-    with duckdb.connect(config={"threads": 1}) as database:
-        table = database.read_json(str(source)).select("ts, label, scores.*")
-        if form == "parquet":
-            table.write_parquet(str(target))
-        elif form == "csv":
-            table.write_csv(str(target))
-        else:
-            pairs = [f"round(1 - {model}, 6) || ',' || {model}" for model in table.columns[2:]]
-            table = table.select(", ".join(["label", *pairs]))
-            table.write_csv(str(target), sep=" ", header=False)
+    table = pyarrow.json.read_json(source).flatten()
+    table = table.rename_columns([name.removeprefix("scores.") for name in table.column_names])
+    if form == "parquet":
+        pyarrow.parquet.write_table(table, target)
+    elif form == "csv":
+        pyarrow.csv.write_csv(table, target)
+    else:
+        classes = [(pc.round(pc.subtract(1, p), 6), p) for p in table.columns[2:]]
+        pairs = [pc.binary_join_element_wise(*(p.cast("string") for p in c), ",") for c in classes]
+        lines = pc.binary_join_element_wise(table["label"].cast("string"), *pairs, " ")
+        target.write_text("\n".join([*lines.to_pylist(), ""]))
     return target

@@ -8,7 +8,8 @@ from msgspec import UNSET
 
 from tidemix.intake import times
 from tidemix.intake.columns import DocumentColumns, Refusals, not_found
-from tidemix.intake.objects import Field, Objects, field_names, within_limits
+from tidemix.intake.objects import Field, Objects, field_names
+from tidemix.intake.oversize import within_limits
 from tidemix.intake.settings import DocumentFields
 from tidemix.transport.port import Batch
 from tidemix.transport.raw import Lines, Table

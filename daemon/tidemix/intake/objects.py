@@ -4,7 +4,7 @@ Each message is parsed alone, so none can change what becomes of its neighbours.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import repeat
 from operator import attrgetter
@@ -14,13 +14,9 @@ import msgspec
 import numpy as np
 import orjson
 
-from tidemix.intake.columns import Refusals
-from tidemix.transport.raw import JSON_STRING, Lines
 from tidemix_protocol import limits
 from tidemix_protocol.arrays import Integers
 from tidemix_protocol.batch import Cause, quoted
-
-_FOLD = 0x20  # the bit by which square brackets differ from braces
 
 
 class Field(NamedTuple):
@@ -116,26 +112,6 @@ class Objects:
         return msgspec.defstruct("Object", members, gc=False)
 
 
-def within_limits(values: Sequence[bytes], refusals: Refusals, json: bool) -> Lines:
-    """Refuse the values that are too large or too deep, and blank them so that none is parsed."""
-    lines = Lines.of(values)
-    lengths = lines.stops - lines.starts
-    large = np.flatnonzero(lengths > limits.RECORD_BYTES).tolist()
-    reasons = dict.fromkeys(large, limits.RECORD_TOO_LARGE)
-    if json and lengths.max() > 2 * limits.NESTING:
-        opens = np.flatnonzero(np.frombuffer(lines.block, np.uint8) | _FOLD == ord("{"))
-        counts = opens.searchsorted(lines.stops) - opens.searchsorted(lines.starts)
-        suspect = (counts > limits.NESTING) & (lengths > 2 * limits.NESTING)
-        for row in np.flatnonzero(suspect).tolist():
-            if row not in reasons and _is_deep(lines[row]):
-                reasons[row] = f"the record is nested deeper than the limit of {limits.NESTING}."
-    if not reasons:
-        return lines
-    for row, reason in reasons.items():
-        refusals.add(row, "limit", reason)
-    return Lines.of([b"" if row in reasons else line for row, line in enumerate(lines)])
-
-
 def field_names(value: bytes) -> list[str]:
     """The dotted names in a record, for telling a user what there is to choose from."""
     try:
@@ -150,9 +126,3 @@ def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield from _leaves(held, f"{prefix}{key}.")
         else:
             yield prefix + key, held
-
-
-def _is_deep(value: bytes) -> bool:
-    marks = np.frombuffer(JSON_STRING.sub(b"", value), np.uint8) | _FOLD
-    steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
-    return bool(steps.cumsum(dtype=np.int32).max(initial=0) > limits.NESTING)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidemix.intake import times
 from tidemix.intake.columns import Refusals, ScoreColumns
-from tidemix.intake.objects import within_limits
+from tidemix.intake.oversize import within_limits
 from tidemix.intake.settings import ScoreFields
 from tidemix.transport.port import Batch
 from tidemix.transport.raw import Lines, Table
