@@ -28,7 +28,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, *arguments: Any) -> Any:
         with suppress(OSError):
             try:
-                return super().load_overload(*arguments)
+                # The public method first loads the whole compiler, which takes a quarter second.
+                return self._load_overload(*arguments)
             except (EOFError, UnpicklingError):
                 self.flush()
         return None
