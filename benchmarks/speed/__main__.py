@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--paths", default="", metavar="REGEX", help="only the paths that match")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every input's size")
     parser.add_argument("--data", type=Path, metavar="DIR", help="race on its JSON Lines files")
+    parser.add_argument("--repeats", type=int, default=1, help="keep each contestant's best run")
     options = parser.parse_args()
     parts = options.parts or (["races"] if options.data else PARTS)
     files = []
@@ -34,23 +35,23 @@ def main() -> None:
         paths = races.real(stage, files) if files else races.generated(stage)
         chosen = [race for race in paths if re.search(options.paths, race.name, re.IGNORECASE)]
         if "races" in parts or "shares" in parts:
-            _race(chosen, with_peers="races" in parts)
+            _race(chosen, "races" in parts, options.repeats)
         if "commands" in parts:
             _print(commands.HEADINGS, commands.run(stage))
         if "daemon" in parts:
             _print(daemon.HEADINGS, daemon.run(stage))
 
 
-def _race(chosen: Iterable[races.Race], with_peers: bool) -> None:
+def _race(chosen: Iterable[races.Race], with_peers: bool, repeats: int) -> None:
     split = []
     if with_peers:
         _print(races.HEADINGS)
     for race in chosen:
         job = race.job()
-        ours = trial("ours:run", job)
+        ours = trial("ours:run", job, repeats)
         split.append(shares.row(race.name, ours.records, ours.seconds, ours.stages))
         if with_peers:
-            _print_rows(races.run(race, job, ours))
+            _print_rows(races.run(race, job, ours, repeats))
     _print(shares.HEADINGS, split)
 
 

@@ -81,11 +81,11 @@ def _from_broker(name: str, stage: Stage, job: Callable[[], Job]) -> Race:
     return Race(f"Kafka, {name}", lambda: stage.on_broker(job()), {"VW LDA": 3})
 
 
-def run(race: Race, job: Job, ours: Result) -> Iterator[tuple[str, ...]]:
+def run(race: Race, job: Job, ours: Result, repeats: int) -> Iterator[tuple[str, ...]]:
     """A row for tidemix's result, then one for each peer."""
     yield race.name, "tidemix", *_cells(job, ours), "", ""
     for peer, target in race.targets.items():
-        theirs = trial(PEERS[peer], job, goal=ours.quality, budget=2 * target * ours.seconds)
+        theirs = trial(PEERS[peer], job, repeats, ours.quality, budget=2 * target * ours.seconds)
         ratio = theirs.seconds / ours.seconds
         gave_up = peer == "tomotopy" and theirs.quality > ours.quality
         verdict = f"{target}× {'met' if ratio >= target else 'open' if gave_up else 'missed'}"

@@ -55,10 +55,13 @@ class Result(NamedTuple):
     """For tidemix, the seconds of each stage."""
 
 
-def trial(contestant: str, job: Job, goal: float = 0.0, budget: float = 0.0) -> Result:
+def trial(
+    contestant: str, job: Job, repeats: int, goal: float = 0.0, budget: float = 0.0
+) -> Result:
     """Run "module:function" of this package until its loss is `goal`, or `budget` seconds pass."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_measure, contestant, job, goal, budget).result()
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as process:
+        runs = [process.submit(_measure, contestant, job, goal, budget) for _ in range(repeats)]
+        return min((run.result() for run in runs), key=lambda result: result.seconds)
 
 
 def _measure(name: str, job: Job, goal: float, budget: float) -> Result:

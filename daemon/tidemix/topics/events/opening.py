@@ -20,11 +20,10 @@ def open_topics(lda: Lda, slices: list[Slice]) -> Iterator[Change]:
     Topics that came from fewer documents stay. One that turns out to hold several themes splits.
     """
     start, bags = slices[0].start, Bags.join(each.bags for each in slices)
-    for groups in (GROUPS, 3 * GROUPS):
-        themes = find_themes(bags, lda.prior.seed, groups, DRAFTS)
-        # If no two groups were alike, there may be more themes than groups.
-        if themes.max() + 1 < groups or bags.size < ROOMY * groups:
-            break
+    themes = find_themes(bags, lda.prior.seed, drafts=DRAFTS)
+    # If no two groups were alike, there may be more themes, and they are plain enough for one cut.
+    if themes.max() + 1 == GROUPS and bags.size >= ROOMY * GROUPS:
+        themes = find_themes(bags, lda.prior.seed, 3 * GROUPS)
     sizes = np.bincount(themes[themes >= 0], minlength=1)
     rates = bags.spread(lda.words) / max(len(bags.words), 1) * (len(sizes) > 1)
     places, _, fits = lda.infer(bags)
