@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from tidemix.kernel import kernel
 from tidemix_protocol.arrays import Bytes, Floats, Integers
 
+Sizes = NDArray[np.int16]
+
 OBJECT, OTHER = -1, -2
 """The sizes of a cell that holds an object, and of one that holds a text or an integer."""
 
@@ -37,7 +39,7 @@ class Cells(NamedTuple):
 
     numbers: Floats
     """[record, column] NaN unless the cell holds one number or truth value."""
-    sizes: NDArray[np.int16]
+    sizes: Sizes
     """[record, column] the length of a list, OBJECT, OTHER, or else 0."""
     listed: Floats
     """The numbers of all the lists."""
@@ -52,13 +54,7 @@ def flatten(records: list[Any], following: Integers) -> Cells:
 
 
 @kernel
-def _walk(
-    data: Bytes,
-    following: Integers,
-    numbers: Floats,
-    sizes: NDArray[np.int16],
-    listed: Floats,
-) -> int:
+def _walk(data: Bytes, following: Integers, numbers: Floats, sizes: Sizes, listed: Floats) -> int:
     """Fill in the cells, and return how many numbers are listed."""
 
     def integer(at: int, width: int) -> np.uint64:

@@ -7,13 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tidemix.intake import cells
-from tidemix.intake.columns import (
-    Grid,
-    Refusals,
-    ScoreColumns,
-    grids_by_classes,
-    not_found,
-)
+from tidemix.intake.columns import Grid, Refusals, ScoreColumns, grids_by_classes, not_found
 from tidemix.intake.headers import (
     Model,
     disguised_dates,

@@ -106,6 +106,7 @@ def _count(tokens: Words, bags: Bags, entry_of: Words) -> None:
             word = np.uint32(tokens[np.uint64(token)])
             fresh = entry_of[word] < first
             entry = entry_of[word] = filled if fresh else entry_of[word]
+            # The next entry is made ready in any case, which spares a branch.
             words[np.uint64(filled)], counts[np.uint64(filled)] = word, 0
             counts[np.uint64(entry)] += 1
             filled += fresh
