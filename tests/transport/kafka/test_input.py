@@ -1,7 +1,7 @@
 """What the input topics can hold, and what can happen to them."""
 
 import random
-from contextlib import closing
+from contextlib import closing, suppress
 from threading import Timer
 from types import SimpleNamespace
 
@@ -12,7 +12,7 @@ from kafka.record import MemoryRecordsBuilder
 from tests.transport.kafka.site import until
 from tidemix.transport.kafka import reader, transport
 from tidemix.transport.kafka.unpacking import unpack
-from tidemix.transport.port import Source
+from tidemix.transport.port import Rebalanced, Source
 from tidemix_protocol.cluster import OutageError
 
 
@@ -189,7 +189,13 @@ def test_a_deleted_topic_is_named_and_its_successor_is_read_from_the_start(site)
     assert f"has no topic {site.topic('documents')}" in worker.interruption()
     site.create("documents")
     site.produce("documents", [b"c", b"d", b"e"])
-    assert worker.start().drain() == [b"c", b"d", b"e"]
+
+    def read():
+        # The group learns of the loss and of the return by itself, and may do so only now.
+        with suppress(Rebalanced):
+            return worker.start().drain()
+
+    assert until(read) == [b"c", b"d", b"e"]
 
 
 def test_a_topic_that_nobody_brings_back_is_created_again(site, monkeypatch):

@@ -10,7 +10,6 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.csv
 
 from tidemix.transport.files.forms import check_width
 from tidemix.transport.port import Source
