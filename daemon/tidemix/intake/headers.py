@@ -9,6 +9,7 @@ import numpy as np
 from tidemix.intake import cells
 from tidemix.transport.raw import Header
 from tidemix_protocol import limits
+from tidemix_protocol.arrays import Floats, Integers
 from tidemix_protocol.batch import quoted
 
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "created_at", "published_at", "published")
@@ -43,11 +44,16 @@ def find_time(header: Header, name: str) -> int | None:
     return find(header, name, _TIME_NAMES if name == "ts" else ())
 
 
+def sample_numbers(header: Header, column: int) -> tuple[Floats, Integers]:
+    """`cells.numbers` of a column's first rows."""
+    return cells.numbers(header.sample[column], header.decimal_marks[column])
+
+
 def disguised_dates(header: Header, column: int | None) -> str | None:
     """The reason to refuse a time column whose numbers are not what they would be read as."""
     if column is None:
         return None
-    values = cells.numbers(header.sample[column], header.decimal_marks[column])[0]
+    values = sample_numbers(header, column)[0]
     values = values[~np.isnan(values)]
     if len(values) and any(a <= values.min() <= values.max() <= b for a, b in _DISGUISED_DATES):
         return (
@@ -66,9 +72,7 @@ def models_among(header: Header, columns: dict[int, str]) -> list[Model]:
     models, singles = [], dict(columns)
     for name, members in families.items():
         classes = tuple(members[index] for index in sorted(members))
-        totals = np.sum(
-            [cells.numbers(header.sample[c], header.decimal_marks[c])[0] for c in classes], 0
-        )
+        totals = np.sum([sample_numbers(header, c)[0] for c in classes], 0)
         totals = totals[~np.isnan(totals)]
         if len(classes) > 1 and 2 * np.count_nonzero(np.abs(totals - 1) < 0.02) > len(totals):
             models.append(Model(name, classes))
@@ -85,7 +89,7 @@ def filled_like_a_model(header: Header, column: int) -> bool:
     """It holds fractions, or nothing but 0, 1 and empty cells. Counts and words are no scores."""
     if _holds_lists(header, column):
         return True
-    values, words = cells.numbers(header.sample[column], header.decimal_marks[column])
+    values, words = sample_numbers(header, column)
     values = values[~np.isnan(values)]
     return bool((values % 1).any()) or (not len(words) and bool(np.isin(values, (0, 1)).all()))
 

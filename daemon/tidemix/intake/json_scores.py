@@ -133,7 +133,8 @@ class JsonScores:
             for name, uses in seen.items()
             if uses > 1 and name.isprintable() and not set(name) & set('"\\')
         ]
-        names = tuple(dict.fromkeys([*self._names * keep, *common]))[-limits.MODELS :]
+        kept = self._names if keep else ()
+        names = tuple(dict.fromkeys([*kept, *common]))[-limits.MODELS :]
         self._surprises = 0
         if names and names != self._names:
             self._expect(names)
@@ -194,11 +195,12 @@ def _grids(
 ) -> Iterator[Grid]:
     bare, numbers = cells.numbers[:, columns], cells.listed
     if not len(numbers):
-        return iter([Grid(rows, names, bare)])
+        yield Grid(rows, names, bare)
+        return
     sizes = cells.sizes[:, columns].astype(np.int64)
     if (lone := ~np.isnan(bare)).any():
         numbers = np.insert(numbers, sizes.cumsum()[lone.ravel()], bare[lone])
-    return grids_by_classes(rows, names, sizes + lone, numbers, refusals)
+    yield from grids_by_classes(rows, names, sizes + lone, numbers, refusals)
 
 
 def _joined(grids: list[Grid]) -> list[Grid]:

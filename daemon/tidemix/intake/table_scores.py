@@ -16,6 +16,7 @@ from tidemix.intake.headers import (
     find_time,
     models_among,
     named_like_a_model,
+    sample_numbers,
 )
 from tidemix.intake.settings import ScoreFields
 from tidemix.intake.tables import absent, arrays_of, named_twice, refuse_all
@@ -166,4 +167,4 @@ def _holds_times(header: Header, column: int, zone: ZoneInfo) -> bool:
 
 
 def _holds_numbers(header: Header, column: int) -> bool:
-    return not len(cells.numbers(header.sample[column], header.decimal_marks[column])[1])
+    return not len(sample_numbers(header, column)[1])

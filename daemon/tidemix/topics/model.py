@@ -117,7 +117,7 @@ class Model:
                 parents=[track.id],
                 share=shares[place],
                 words=words[place][:],
-                examples=[*map(self._sample.example, examples[place])] if place in examples else [],
+                examples=[*map(self._sample.example, examples.get(place, ()))],
             )
             for place, track in self._tracks.items()
         }
