@@ -124,3 +124,13 @@ def test_a_snapshot_takes_a_leap_in_time_only_once_a_second_record_confirms_it()
         blend.learn(replace(STREAM[:1], times=np.array([time])))
         dates.append(blend.snapshot().ts)
     assert dates == [1000, 1000, 2000, 2000, year_2099 + 1]
+
+
+def test_a_leap_in_time_waits_for_its_confirmation_across_workers_too():
+    year_2099, merged, dates = 4_070_908_800_000, Blend(), []
+    for time in (1000, year_2099, 2000, year_2099, year_2099 + 1):
+        replica = Blend.restore(merged.state())
+        replica.learn(replace(STREAM[:1], times=np.array([time])))
+        merged.absorb(replica.increment())
+        dates.append(merged.snapshot().ts)
+    assert dates == [1000, 1000, 2000, 2000, year_2099 + 1]

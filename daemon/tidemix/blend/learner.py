@@ -134,7 +134,6 @@ class Blend:
             **self._heading(self.records),
             "arrays": arrays,
             "version": self._version,
-            "newest": self._newest,
             "pinned": self._pinned.encode().decode() if self._pinned else None,
             "shadow": sorted(self.settings.shadow),
         }
@@ -177,6 +176,7 @@ class Blend:
         self.records += increment["records"]
         if increment["records"] and increment["time"] != NO_TIME:
             self._time = increment["time"]
+            self._newest = increment.get("newest", self._time)
         self._misfits = increment["misfits"]
         self._sudden = increment["sudden"]
         self.settle()
@@ -189,7 +189,8 @@ class Blend:
 
     def _heading(self, records: int) -> dict[str, Any]:
         names = self._core.names._asdict()
-        return {"names": names, "records": records, "time": self._time, "misfits": self._misfits}
+        times = {"time": self._time, "newest": self._newest}
+        return {"names": names, "records": records, **times, "misfits": self._misfits}
 
     def _rebase(self) -> None:
         self._core.rebase()
