@@ -16,6 +16,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import DTypeLike, NDArray
 
+from tidemix.kernel.memory import aligned_zeros
 from tidemix_protocol.arrays import Floats
 
 Arrays = dict[str, NDArray[Any]]
@@ -147,7 +148,7 @@ def allocate(tree: type, names: Names) -> Arrays:
     arrays = {}
     for name, axes, _, dtype in declared(tree):
         shape = [axis if isinstance(axis, int) else axis.length(names) for axis in axes]
-        arrays[name] = np.zeros(shape, dtype)
+        arrays[name] = aligned_zeros(shape, dtype)
     start_delta(tree, arrays)
     return arrays
 

@@ -2,6 +2,7 @@
 
 import logging
 from copy import deepcopy
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -170,10 +171,20 @@ class Blend:
 
         The features' model may be `model_age` versions old, which saves making a new one.
         """
-        if not publishing.can_serve(self._engine.named):
-            self._discard_damage()
-        named, self._engine.published = self._engine.named, True
         self._version += 1
+        serve = partial(self._serve, generation, offsets or {}, published_at, model_age)
+        try:
+            return serve()
+        except ValueError:  # A snapshot checks its own numbers.
+            if layout.is_finite(self._engine.named.arrays):
+                raise
+            self._discard_damage()
+            return serve()
+
+    def _serve(
+        self, generation: int, offsets: dict[str, int], published_at: int | None, model_age: int
+    ) -> Snapshot:
+        named, self._engine.published = self._engine.named, True
         pinned = self._pinned and publishing.without(self._pinned, self._excluded)
         needed = not named.names.models
         self.features.serve(generation, self._version, pinned is not None, needed, model_age)
@@ -188,7 +199,7 @@ class Blend:
             shadow=sorted(self.settings.shadow),
             excluded=self._excluded,
             suspended=self._watch.suspended,
-            offsets=offsets or {},
+            offsets=offsets,
             feature_model=model.version if (model := self.features.served) else None,
         )
         return self.features.complete(snapshot)

@@ -15,6 +15,7 @@ from tidemix.blend.settings import BlendSettings
 from tidemix.blend.state import State
 from tidemix.blend.stored import Changes
 from tidemix.blend.workspace import new_workspace
+from tidemix.kernel.memory import aligned
 from tidemix.kernel.reference import by_reference
 from tidemix_protocol import ScoreBatch, limits
 from tidemix_protocol.arrays import Floats
@@ -166,7 +167,7 @@ class NamedState:
     def _reindex(self, names: Names) -> None:
         self.arrays = layout.reindex(State, self.arrays, self.names, names)
         self.state, self.names = layout.assemble(State, self.arrays), names
-        self.workspace = new_workspace(len(names.models), names.classes)
+        self.workspace = aligned(new_workspace(len(names.models), names.classes))
         self.references = by_reference(self.state), by_reference(self.workspace)
         self.bench(self._benched)
         self._models = {name: row for row, name in enumerate(names.models)}

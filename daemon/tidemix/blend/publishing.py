@@ -1,6 +1,5 @@
 """What a snapshot says of a blend: the weights to serve, and how well each model has done."""
 
-import math
 from itertools import compress
 from typing import Any
 
@@ -24,14 +23,6 @@ Listed = list[tuple[int, str]]
 
 def global_weights(learned: NamedState) -> Weights:
     return _by_name(learned.state.learners.mixed, _listed(learned))
-
-
-def can_serve(learned: NamedState) -> bool:
-    """Whether all weights and coefficients are numbers."""
-    state = learned.state
-    learners, offsets, served = state.correction
-    correction = learners.mixed.sum() + offsets.values.sum() + served.shares.sum()
-    return math.isfinite(state.learners.mixed.sum() + state.segments.weights.sum() + correction)
 
 
 def without(pinned: Snapshot, excluded: list[str]) -> Snapshot:
@@ -62,12 +53,11 @@ def serve(learned: NamedState, pinned: Snapshot | None, **heading: Any) -> Snaps
     sums = state.measures.sums[measures.RECENT]
     quality = np.empty(len(sums), measures.QUALITY)
     measures.summarize(sums, state.measures.label_weight[measures.RECENT], quality)
+    held = segment_guard.held(state.segment_guard) if learned.names.segments else ()
     return Snapshot(
         classes=learned.names.classes,
         held=is_held(state.guard),
-        held_segments=list(
-            compress(learned.names.segments, segment_guard.held(state.segment_guard))
-        ),
+        held_segments=list(compress(learned.names.segments, held)),
         pinned_version=pinned.version if pinned else None,
         weights=weights,
         segments=segments,
@@ -112,8 +102,9 @@ def _serve_correction(
 
 
 def _listed(learned: NamedState) -> Listed:
+    if all(allowed := learned.state.allowed.tolist()):
+        return list(enumerate(learned.names.models))
     away = liveness.absence(learned.state.models_seen, learned.clock).tolist()
-    allowed = learned.state.allowed.tolist()
     return [(m, name) for m, name in enumerate(learned.names.models) if allowed[m] or away[m] <= 1]
 
 

@@ -139,7 +139,7 @@ def publish(
     candidates = served.coefficients
     candidates[_MIXED], candidates[_SLOWEST] = learners.mixed, learners.coefficients[0]
     candidates[_NONE] = 0.0
-    candidates[_PUBLISHED] = (served.shares[:, None] * candidates[:_CANDIDATES]).sum(axis=0)
+    candidates[_PUBLISHED] = served.shares.dot(candidates[:_CANDIDATES])
     served.base_rate[0] = base_rate(learners)
     published = candidates[_PUBLISHED].tolist()
     first_model = len(published) - len(names.models)
