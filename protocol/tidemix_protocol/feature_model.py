@@ -41,5 +41,6 @@ class FeatureModel(Message, kw_only=True, dict=True):
         )
         if len(features) == 1:
             return np.array([terms.sum()])
-        records = np.repeat(np.arange(len(features)), np.diff(features.starts))
-        return np.bincount(records, terms, len(features)).astype(np.float64)
+        shifts, filled = np.zeros(len(features)), features.starts[1:] > features.starts[:-1]
+        shifts[filled] = np.add.reduceat(terms, features.starts[:-1][filled])
+        return shifts

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # On files snapshots come far faster than scorers would take them, and the features' model is large.
 # It is kept for one more snapshot after each so many, and for so many at most.
-_MODEL_AGE = 32
+_SNAPSHOTS_PER_AGE, _MAX_MODEL_AGE = 2, 32
 
 _ONE_CLASS = (
     "The labels so far are all of one class, so no weights are learned. If the records of the "
@@ -59,28 +59,35 @@ class BlendLearner(Mergeable[ScoreBatch, BlendDelta]):
             self.snapshot.with_model(self.blend.features.served)
         self._changed, self._records_at_start = False, self.blend.records
 
+    @property
+    def version(self) -> int:
+        return self.snapshot.version if self.snapshot else 0
+
     def learn(self, records: ScoreBatch) -> Learned:
         """Publishes by the count of records, so that a run on files repeats exactly."""
         learned, start = Learned(), 0
         while start < len(records):
-            start, step = self.learn_to_snapshot(records, start)
+            age = min(self.version // _SNAPSHOTS_PER_AGE, _MAX_MODEL_AGE)
+            start, step = self.learn_to_snapshot(records, start, age)
             learned.refusals += step.refusals
             learned.messages += step.messages
         self.blend.features.catch_up()
         return learned
 
     def learn_to_snapshot(
-        self, records: ScoreBatch, start: int, online: Floats = NOT_WANTED
+        self, records: ScoreBatch, start: int, model_age: int, online: Floats = NOT_WANTED
     ) -> tuple[int, Learned]:
-        """`learn` from row `start` until a snapshot is published. Returns the row that is next."""
+        """`learn` from row `start` until a snapshot is published. Returns the row that is next.
+
+        The snapshot may have a features' model that is `model_age` versions old.
+        """
         interval = self.settings.publish_records
         # A first snapshot that has had to wait for a second class comes with the next interval.
         done = self._unpublished() if self.snapshot else self._unpublished() % interval
         limit = max(1, interval - done)
         stop, refusals, publish_now = self.blend.advance(records, start, limit, online)
         due = self._has_weights() and (publish_now or stop - start - len(refusals) == limit)
-        age = min(self.snapshot.version // _MODEL_AGE, _MODEL_AGE) if self.snapshot else 0
-        return stop, Learned(self._next_snapshot(None, {}, age) if due else [], refusals)
+        return stop, Learned(self._next_snapshot(None, {}, model_age) if due else [], refusals)
 
     def accumulate(self, records: ScoreBatch, origin: Origin) -> Learned:
         self.blend.now = origin.now

@@ -13,14 +13,22 @@ from tidemix_protocol.arrays import Floats
 
 
 @inner
-def weigh(leads: Floats, head_starts: Floats, max_deficits: Floats, weights: Floats) -> None:
-    """Count the leads from the best, limit their deficits, and find weights that sum to 1."""
-    best, total = -math.inf, 0.0
+def limit(leads: Floats, head_starts: Floats, max_deficits: Floats) -> None:
+    """Count the leads from the best, and limit their deficits."""
+    best = -math.inf
     for j in range(len(leads)):
         best = max(best, head_starts[j] + leads[j])
     for j in range(len(leads)):
-        log_weight = max(head_starts[j] + leads[j] - best, -max_deficits[j])
-        leads[j], weights[j] = log_weight - head_starts[j], math.exp(log_weight)
+        leads[j] = max(head_starts[j] + leads[j] - best, -max_deficits[j]) - head_starts[j]
+
+
+@inner
+def weigh(leads: Floats, head_starts: Floats, max_deficits: Floats, weights: Floats) -> None:
+    """`limit` the leads, and find weights that sum to 1."""
+    limit(leads, head_starts, max_deficits)
+    total = 0.0
+    for j in range(len(leads)):
+        weights[j] = math.exp(head_starts[j] + leads[j])
         total += weights[j]
     for j in range(len(leads)):
         weights[j] /= total

@@ -57,7 +57,7 @@ def sort_out(queue: Queue) -> tuple[Integers, Integers]:
     kept = _fits(queue.features.starts, last)
     learned = np.flatnonzero(kept & (verdicts[last] == LEARN) & (queue.notes["importance"] > 0))
     scattered = (last - rows)[learned] * _GOLDEN_RATIO % 1.0
-    order = learned[np.lexsort([scattered, first[learned]])]
+    order = learned[np.argsort(first[learned] + scattered)]
     return order, np.flatnonzero(kept & (verdicts[last] == WAIT))
 
 

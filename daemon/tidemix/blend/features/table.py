@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from tidemix.blend.features import proximal
-from tidemix.blend.features.proximal import CHANGED, RATES, SLOT, STORED, UNUSED
+from tidemix.blend.features.proximal import CHANGED, RATES, SLOT, STORED
 from tidemix.blend.features.queue import Queue
 from tidemix.blend.layout import Records
 from tidemix.state.parts import Parts
@@ -40,7 +40,7 @@ class FeatureTable:
     """It is laid out in memory when first needed, which on a replica is never."""
 
     def __init__(self, stored: TableState) -> None:
-        self._stored, self._work = stored, proximal.new_workspace()
+        self._stored = stored
 
     @property
     def slots_in_use(self) -> int:
@@ -49,13 +49,14 @@ class FeatureTable:
     def learn(self, queue: Queue, order: Integers) -> None:
         features = queue.features
         records = proximal.Training(features.starts, features.slots, features.values, queue.notes)
-        proximal.learn(self._table, records, order, self._work)
+        work = proximal.new_workspace(np.diff(features.starts).max(initial=0))
+        proximal.learn(self._table, records, order, work)
 
     def weights(self) -> tuple[bytes, bytes]:
         """The slots and the weights of a `FeatureModel`."""
-        slots = np.flatnonzero(self._table.marks != UNUSED)
+        slots = np.flatnonzero(self._table.weighted)
         weights = np.empty(len(slots), np.float32)
-        proximal.mixed_weights(self._table, slots, self._work, weights)
+        proximal.mixed_weights(self._table, slots, proximal.new_workspace(0), weights)
         kept = np.flatnonzero(np.abs(weights) >= _MIN_WEIGHT)
         if len(kept) > MAX_WEIGHTS:
             kept = np.sort(kept[np.argpartition(-np.abs(weights[kept]), MAX_WEIGHTS)[:MAX_WEIGHTS]])
@@ -77,6 +78,8 @@ class FeatureTable:
     @cached_property
     def _table(self) -> proximal.Table:
         slots, marks = np.zeros(SLOTS, SLOT), np.zeros(SLOTS, np.uint8)
+        weighted = np.zeros(SLOTS, np.bool_)
         for part, mark in ((self._stored.whole, STORED), (self._stored.changed, CHANGED)):
             slots[part.numbers], marks[part.numbers] = part.sums, mark
-        return proximal.Table(slots, marks, self._stored.leads.copy())
+            weighted[part.numbers] = proximal.has_weight(part.sums)
+        return proximal.Table(slots, marks, weighted, self._stored.leads.copy())
