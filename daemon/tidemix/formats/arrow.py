@@ -130,6 +130,8 @@ def _column(array: Any, kind: Kind) -> Column:
 
 def _floats(array: Any) -> Floats | None:
     """None unless each cell is a number or null."""
+    if pa.types.is_floating(array.type) or pa.types.is_integer(array.type):
+        return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
     with suppress(pa.ArrowException):
         array[:1].cast(pa.float64(), safe=False)  # failing on a whole column is slow
         return np.asarray(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tidemix.join.check import OUTCOMES
 from tidemix.kernel import inner, kernel
+from tidemix.kernel.memory import prefetch
 from tidemix_protocol.arrays import Integers
 
 Keys = NDArray[np.uint64]
@@ -35,6 +36,8 @@ _LONGEST_CHAIN = 1000
 # A click with no impression in its window is late if that impression is remembered, else orphaned.
 # These many buckets of four 32-bit fingerprints remember the last few million, in 32 MiB.
 _BUCKETS = 1 << 21
+# The buckets are far larger than the cache, so each is asked for this many rows before its turn.
+_AHEAD = 16
 
 
 class _Table(NamedTuple):
@@ -138,6 +141,7 @@ def _add(
     table: _Table, first: int, keys: Keys, times: Integers, source: int, positions: Integers
 ) -> None:
     for row in range(len(keys)):
+        prefetch(table.labelled, _fingerprint(keys[min(row + _AHEAD, len(keys) - 1)])[0])
         click = table.ring[(first + row) & (len(table.ring) - 1)]
         click["key"], click["time"] = keys[row], times[row]
         click["source"], click["position"] = source, positions[row]
@@ -153,6 +157,7 @@ def _label(
 ) -> None:
     mask, outcomes = len(table.ring) - 1, table.outcomes[0]
     for row in range(len(keys)):
+        prefetch(table.labelled, _fingerprint(keys[min(row + _AHEAD, len(keys) - 1)])[0])
         number, found = table.heads[np.int64(keys[row]) & mask], 0
         for _ in range(_LONGEST_CHAIN):
             if number < oldest:

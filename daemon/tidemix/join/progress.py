@@ -23,7 +23,7 @@ class Progress:
         self._times = np.concatenate([self._times, times[-_RECENT:]])[-_RECENT:]
 
     def typical(self) -> int:
-        return int(np.median(self._times))
+        return _quantile(self._times, 0.5)
 
     def has_leapt(self, window: int) -> bool:
         """Whether the last record alone is over a window ahead."""
@@ -37,5 +37,10 @@ class Progress:
         if not self:
             return int(NO_TIME)
         newest = self._times[-1] if settled else self._times[-_WITNESSES:].min()
-        steps_back = np.append(-np.diff(self._times), 0).clip(min=0)
-        return int(newest - min(2 * np.quantile(steps_back, 0.99, method="lower"), window))
+        steps_back = np.append(self._times[:-1] - self._times[1:], 0)
+        return int(newest - min(2 * max(_quantile(steps_back, 0.99), 0), window))
+
+
+def _quantile(values: Integers, share: float) -> int:
+    """NumPy's own takes ten times as long, and this is asked for at every poll."""
+    return int(np.sort(values)[int(share * (len(values) - 1))])

@@ -44,13 +44,18 @@ class Csv(Format):
         numeric = [i for i, kind in wanted.items() if kind in ("number", "time", "any")]
         table, faults = _parse_readable(values, wanted, [i for i in numeric if dialect.numeric[i]])
         arrays = {
-            names[index]: _tidied(table[str(index)].combine_chunks(), kind, dialect, index)
+            names[index]: _tidied(_whole(table[str(index)]), kind, dialect, index)
             for index, kind in wanted.items()
         }
         columns = arrow.columns_of(arrays, request, names)
         for row, reason in faults.items():
             columns.refusals.add(row, "syntax", reason)
         return columns
+
+
+def _whole(column: Any) -> Any:
+    """Arrow would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _tidied(array: Any, kind: str, dialect: Dialect, index: int) -> Any:

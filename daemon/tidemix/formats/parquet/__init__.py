@@ -94,5 +94,5 @@ def _stretches(columns: list[Any]) -> Iterator[tuple[int, int]]:
     for array in columns:
         if pa.types.is_dictionary(array.type) and checksums.is_bytes(array.dictionary):
             sizes += pc.binary_length(array.dictionary).take(array.indices).fill_null(0).to_numpy()
-    cuts = np.flatnonzero(np.diff(sizes.cumsum() // (2 * BLOCK_BYTES))) + 1
-    return pairwise([0, *cuts.tolist(), len(sizes)])
+    ends = sizes.cumsum().searchsorted(np.arange(0, sizes.sum() + 1, 2 * BLOCK_BYTES))
+    return pairwise(sorted({*ends.tolist(), len(sizes)}))

@@ -38,12 +38,16 @@ def flat(table: Any) -> Any:
 def _as_lines(columns: list[Hashes]) -> bytes:
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        hashes = _mix(hashes + column)
+        hashes += column
+        hashes = _mix(hashes)
     return (hashes << np.uint64(8) | np.uint64(ord("\n"))).astype(">u8").tobytes()
 
 
 def _mix(numbers: Hashes) -> Hashes:
-    return (numbers ^ numbers >> np.uint64(29)) * _ODD
+    mixed = numbers >> np.uint64(29)
+    mixed ^= numbers
+    mixed *= _ODD
+    return mixed
 
 
 def _hashes(array: Any) -> Hashes:

@@ -22,7 +22,7 @@ STREAM_START, FILE_START = b"\xff\xff\xff\xff", b"ARROW1"
 
 # A message may unpack to so many times its size, plus a little for the smallest.
 _MOST_GROWTH, _SPARE_BYTES = 100, 1 << 16
-_CODEC_MAGIC = 0x184D2204, 0xFD2FB528  # of an LZ4 and a Zstandard frame
+_LZ4_MAGIC, _ZSTD_MAGIC = 0x184D2204, 0xFD2FB528  # with which their frames start
 _TOO_DENSE = f"the message unpacks to more than the limit of {_MOST_GROWTH} times its size."
 
 
@@ -108,7 +108,8 @@ def _table(message: bytes) -> Any:
 def _unpacked_bytes(message: bytes) -> int:
     """Arrow has no limit to set. A compressed buffer starts with its full size, then its codec."""
     words = np.frombuffer(message, "<u8", len(message) // 8)
-    sizes = words[:-1][np.isin(words[1:] & 0xFFFF_FFFF, _CODEC_MAGIC)]
+    starts = words[1:].astype(np.uint32)
+    sizes = words[:-1][(starts == _LZ4_MAGIC) | (starts == _ZSTD_MAGIC)]
     # Plain data can hold a codec's bytes by chance, but hardly after a believable size.
     return int(sizes[sizes < 1 << 40].sum())
 

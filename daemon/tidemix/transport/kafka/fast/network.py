@@ -126,7 +126,11 @@ class _Frame(parser.KafkaBytes):  # type: ignore[misc]
         self.seek(self._idx + len(data))
 
     def read(self, nbytes: int | None = None) -> Any:
-        return memoryview(self)[self._idx :] if nbytes is None else super().read(nbytes)
+        rest = memoryview(self)[self._idx :]
+        if nbytes is None:
+            return rest
+        self._idx += min(nbytes, len(rest))
+        return bytes(rest[:nbytes])
 
 
 KafkaNetSocket.sock_connect, KafkaSSLTransport.handshake = _connect, _handshake

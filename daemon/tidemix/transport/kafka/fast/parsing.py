@@ -66,7 +66,7 @@ def find_batches(data: bytes, position: int, aborted: Sequence[tuple[int, int]])
 
     `aborted` has the producer id and the first offset of each aborted transaction.
     """
-    batches = np.zeros(len(data) // HEADER_BYTES + 1, BATCH)
+    batches = np.empty(len(data) // HEADER_BYTES + 1, BATCH)
     transactions = np.array(aborted, np.int64).reshape(-1, 2)
     producers, first_offsets = transactions.T.copy()
     return batches[: _find_batches(_array(data), position, producers, first_offsets, batches)]
@@ -130,7 +130,7 @@ def _find_batches(
         batch = batches[count]
         batch.start, batch.stop, batch.epoch = at + HEADER_BYTES, max(stop, at + 17), -1
         batch.offset = offset if 0 <= offset < _LARGEST_OFFSET else position
-        batch.end, batch.legible = batch.offset + 1, False
+        batch.end, batch.legible, batch.wanted = batch.offset + 1, False, False
         if data[at + 16] != 2 or stop < batch.start or batch.offset != offset:
             return count + 1
         batch.legible = True
