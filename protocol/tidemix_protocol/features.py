@@ -25,10 +25,10 @@ SLOT_BITS = 20
 SLOTS = 1 << SLOT_BITS
 
 # 2³² over the golden ratio. A CRC is linear, so alike tokens would collide in runs without it.
-_SPREAD = np.uint32(0x9E3779B1)
+SPREAD = 0x9E3779B1
 # A number on this scale, such as a standardised one, also counts in proportion to its size.
-_MAX_LINEAR = 4.0
-_MAX_WHOLE = 2.0**53
+MAX_LINEAR = 4.0
+MAX_WHOLE = 2.0**53
 _NUMPY, _NUMBER = (np.generic, np.ndarray), (int, float)
 
 
@@ -44,10 +44,14 @@ class Features:
         return len(self.starts) - 1
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Features":
-        firsts = self.starts[:-1][rows]
-        counts = self.starts[1:][rows] - firsts
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        tokens = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
+        firsts, ends = self.starts[:-1][rows], self.starts[1:][rows]
+        if len(firsts) and (firsts[1:] == ends[:-1]).all():  # One stretch needs no copy.
+            run = slice(firsts[0], ends[-1])
+            return Features(
+                np.append(firsts, run.stop) - run.start, self.slots[run], self.values[run]
+            )
+        starts = np.concatenate([[0], np.cumsum(ends - firsts)])
+        tokens = np.repeat(firsts - starts[:-1], ends - firsts) + np.arange(starts[-1])
         return Features(starts, self.slots[tokens], self.values[tokens])
 
     @staticmethod
@@ -71,11 +75,13 @@ class Features:
         values = np.ones(len(hashes), np.float32)
         if linear:
             values[list(linear)] = list(linear.values())
-        slots = (np.array(hashes, np.uint32) * _SPREAD) >> np.uint32(32 - SLOT_BITS)
+        slots = (np.array(hashes, np.uint32) * np.uint32(SPREAD)) >> np.uint32(32 - SLOT_BITS)
         return Features(np.array(starts), slots, values)
 
     @staticmethod
     def concatenate(pieces: Sequence["Features"]) -> "Features":
+        if len(filled := [piece for piece in pieces if len(piece)]) == 1:
+            return filled[0]
         counts = np.concatenate([[0], *(np.diff(piece.starts) for piece in pieces)])
         slots, values = zip(*((piece.slots, piece.values) for piece in pieces), strict=True)
         return Features(np.cumsum(counts), np.concatenate(slots), np.concatenate(values))
@@ -89,13 +95,13 @@ def _add_tokens(name: str, value: Any, hashes: list[int], linear: dict[int, floa
         hashes.append(crc32(f"{name}={'true' if value else 'false'}".encode()))
     elif isinstance(value, _NUMBER):
         size, key = abs(value), crc32(str(name).encode())
-        if isinstance(value, int) or (size < _MAX_WHOLE and value.is_integer()):
+        if isinstance(value, int) or (size < MAX_WHOLE and value.is_integer()):
             hashes.append(crc32(b"=%d" % value, key))
-        if size < (_MAX_WHOLE if isinstance(value, int) else inf):  # A larger integer is an id.
+        if size < (MAX_WHOLE if isinstance(value, int) else inf):  # A larger integer is an id.
             # Its range, of which there are two to each doubling, needs no scaling by the user.
             fraction, exponent = frexp(value)
             hashes.append(crc32(_range_name(exponent, int(4 * fraction)), key))
-        if 0 < size < _MAX_LINEAR:
+        if 0 < size < MAX_LINEAR:
             linear[len(hashes)] = value
             hashes.append(key)
     else:

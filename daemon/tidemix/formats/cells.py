@@ -46,7 +46,8 @@ def numbers(column: Column, count: int) -> Floats:
 
 def is_empty(column: Column) -> bool:
     no_numbers = column.numbers is None or np.isnan(column.numbers).all()
-    return bool(no_numbers) and all(value is None for value in column.values or ())
+    no_values = all(value is None for value in column.values or ())
+    return bool(no_numbers) and no_values and not column.packed
 
 
 def name(value: Any) -> str:
@@ -78,9 +79,7 @@ def converted(
     convert: Callable[[Any], Any], field: str, column: Column, count: int, refusals: Refusals
 ) -> list[Any]:
     """Each cell as a `name`, a `text` or `words`, and None where it is empty."""
-    values = column.values or [None] * count
-    if column.codes is not None:
-        values = list(map(values.__getitem__, column.codes.tolist()))
+    values = column.by_row() or [None] * count
     as_they_are = {type(None)} if convert is words else {type(None), str}
     if set(map(type, values)) <= as_they_are:
         return values

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 
 from tidemix_protocol.arrays import Floats, Integers
 from tidemix_protocol.batch import Cause, Refusal
@@ -32,8 +33,19 @@ class Request(NamedTuple):
     """The field that maps models' names to their scores."""
 
 
+class Packed(NamedTuple):
+    """Cells as stretches of MessagePack. One that is null may have no bytes."""
+
+    data: bytes
+    starts: Integers
+    stops: Integers
+
+
 class Column(NamedTuple):
-    """One field of each record. A cell is in `values` if that is not None, or else in `numbers`."""
+    """One field of each record. A cell is in `values` if that is not None, or else in `numbers`.
+
+    A field of the kind "any" may have `packed` in place of `numbers`.
+    """
 
     numbers: Floats | None = None
     values: list[Any] | None = None
@@ -41,6 +53,17 @@ class Column(NamedTuple):
     """Set if the numbers are timestamps: milliseconds since 1970 on that clock."""
     codes: Integers | None = None
     """For a value that repeats. If set, `values` has each once, and this each row's index."""
+    packed: Packed | None = None
+
+    def by_row(self) -> list[Any] | None:
+        """Each row's cell, unless it is in `numbers`."""
+        if self.values is not None and self.codes is not None:
+            return list(map(self.values.__getitem__, self.codes.tolist()))
+        if self.packed is None:
+            return self.values
+        data, starts, stops = self.packed
+        cells = zip(self.values or [None] * len(starts), starts, stops, strict=True)
+        return [msgpack.decode(data[a:b]) if a < b else value for value, a, b in cells]
 
 
 class Grid(NamedTuple):
@@ -127,11 +150,10 @@ def _interleaved(parts: Sequence[tuple[Sequence[int], Column]], count: int) -> C
     for rows, column in parts:
         if column.numbers is not None:
             numbers[rows] = column.numbers
-        codes = range(len(rows)) if column.codes is None else column.codes.tolist()
-        for row, code in zip(rows, codes, strict=True) if column.values is not None else ():
-            values[row] = column.values[code]  # type: ignore[index]
+        for row, value in zip(rows, column.by_row() or (), strict=False):
+            values[row] = value
     clocks = {column.clock for _, column in parts if column.numbers is not None}
-    has_values = any(column.values is not None for _, column in parts)
+    has_values = any(column.values or column.packed for _, column in parts)
     return Column(
         numbers if clocks else None,
         values if has_values else None,

@@ -1,17 +1,11 @@
 """Hashing each record's features, from the fields that `scores.features` names."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
-import numpy as np
-
-from tidemix.formats.columns import Column, Columns
+from tidemix.formats.columns import Column, Columns, Packed
 from tidemix.formats.decoder import Layout
 from tidemix.formats.settings import ScoreFields
-from tidemix_protocol.arrays import Integers
 from tidemix_protocol.features import Features
 
 LeftOut = Callable[[int, str], None]
@@ -26,58 +20,48 @@ def feature_fields(fields: ScoreFields, others: Iterable[str]) -> list[str]:
 
 def feature_columns(
     given: ScoreFields, layout: Layout[ScoreFields], columns: Columns
-) -> Iterator[tuple[str, list[Any], Integers]]:
-    """Each field's name, its values, and each row's index into them.
-
-    A feature has the name that the settings give it, however a file spells its column.
-    """
+) -> Iterator[tuple[str, Column]]:
+    """A feature has the name that the settings give it, however a file spells its column."""
     for name, field in zip(given.features, layout.fields.features, strict=False):
-        _, values, _, codes = columns.fields.get(field, Column())
-        if values is not None:
-            yield name, values, np.arange(len(values)) if codes is None else codes % len(values)
+        column = columns.fields.get(field, Column())
+        if column.values or column.packed:
+            yield name, column
 
 
-def hashed(
-    columns: Iterable[tuple[str, list[Any], Integers]], left_out: LeftOut
-) -> Features | None:
-    """The tokens of each row, or None if no row has features. A repeated value is hashed once."""
-    pieces, rows, first = [], [], 0
-    for name, values, codes in columns:
-        if name == "features":
-            records = [value if type(value) is dict else None for value in values]
-        else:
-            records = [v if type(v) is dict else {name: _plain(v)} for v in values]
-        if any(records):
-            pieces.append(_usable(records, codes, left_out))
-            rows.append(first + codes)
-            first += len(values)
-    if not pieces:
+def hashed(columns: Iterable[tuple[str, Column]], left_out: LeftOut) -> Features | None:
+    """The tokens of each row, or None if no row has any."""
+    fields = [
+        (None if name == "features" else name, cells)
+        for name, column in columns
+        for cells in filter(None, (column.packed, _packed_values(column)))
+    ]
+    if not fields:
         return None
-    cells = Features.concatenate(pieces)[np.column_stack(rows).ravel()]
-    return Features(cells.starts[:: len(pieces)].copy(), cells.slots, cells.values)
+    from tidemix.formats.tokens import hash_cells  # numba takes time to load
 
-
-def _usable(records: list[Any], codes: Integers, left_out: LeftOut) -> Features:
-    with suppress(ValueError, OverflowError):
-        return Features.from_records(records)
-    unusable = None
-    for index, record in enumerate(records):
-        records[index] = {name: v for name, v in (record or {}).items() if _is_feature(v)}
-        if unusable is None and (names := [n for n in record or () if n not in records[index]]):
-            unusable = int(np.argmax(codes == index)), names[0]
+    features, unusable = hash_cells(fields)
     if unusable:
         left_out(*unusable)
-    return Features.from_records(records)
+    return features if len(features.slots) else None
 
 
-def _is_feature(value: Any) -> bool:
+def _packed_values(column: Column) -> Packed | None:
+    if not column.values:
+        return None
+    from tidemix.formats.packed import pack
+
+    try:
+        data, starts, stops = pack(column.values)
+    except OverflowError:
+        data, starts, stops = pack([_within_64_bits(cell, True) for cell in column.values])
+    rows = slice(None) if column.codes is None else column.codes
+    return Packed(data, starts[rows], stops[rows])
+
+
+def _within_64_bits(value: Any, is_cell: bool) -> Any:
+    """A larger integer is an id, like its digits. What cannot be a feature becomes bytes."""
+    if isinstance(value, dict):
+        return {name: _within_64_bits(v, False) for name, v in value.items()} if is_cell else b""
     if isinstance(value, list):
-        return all(isinstance(each, str | None) for each in value)
-    if isinstance(value, int):
-        return abs(value) <= sys.float_info.max
-    return isinstance(value, str | float | None)
-
-
-def _plain(value: Any) -> Any:
-    """An empty cell is no value, as in a table it cannot be told from one."""
-    return float(value) if isinstance(value, Decimal) else None if value == "" else value
+        return [item if isinstance(item, str | None) else b"" for item in value]
+    return str(value) if type(value) is int and abs(value) >= 1 << 63 else value

@@ -51,9 +51,9 @@ def _features(batch: Batch, decoder: Decoder[ScoreFields, Any]) -> Iterator[tupl
     """Each row's fields of features, as they stand. The decoder keeps only their hashes."""
     layout = decoder.layout(batch)
     columns = decoder.parser(layout).parse(batch.values)
-    for name, values, codes in feature_columns(decoder.fields, layout, columns):
-        for row, code in enumerate(codes.tolist()):
-            yield row, name, values[code]
+    for name, column in feature_columns(decoder.fields, layout, columns):
+        for row, value in enumerate(column.by_row() or ()):
+            yield row, name, value
 
 
 def _score_records(run: ScoreBatch, fields: ScoreFields) -> Iterator[dict[str, Any]]:

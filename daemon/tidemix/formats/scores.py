@@ -63,7 +63,9 @@ class ScoreDecoder(Decoder[ScoreFields, ScoreBatch]):
     def request(self, layout: Layout[ScoreFields]) -> Request:
         fields = layout.fields
         classes = [name for columns in layout.classes.values() for name in columns]
-        kinds: dict[str, Kind] = dict.fromkeys([fields.label, fields.weight, *classes], "number")
+        # JSON is parsed fastest if the fields are asked for in the order that it has them.
+        usual = [fields.ts, fields.label, fields.weight, *classes]
+        kinds: dict[str, Kind] = dict.fromkeys(usual, "number")
         kinds[fields.ts] = "time"
         kinds |= dict.fromkeys(fields.segment, "name")
         scores = (*fields.score_fields, *classes) or (fields.scores,)

@@ -17,7 +17,7 @@ import numpy as np
 
 from tidemix.formats import objects
 from tidemix.formats.base import File, Format
-from tidemix.formats.columns import SAMPLE_ROWS, Column, Columns, Header, Refusals, Request
+from tidemix.formats.columns import SAMPLE_ROWS, Columns, Header, Refusals, Request
 from tidemix.formats.json import arrays
 from tidemix.formats.json.fast import FastReader
 from tidemix.transport.port import Batch
@@ -52,7 +52,7 @@ class Json(Format):
                 cells = column.values or [None] * len(lines)
                 for row, record in picked.items():
                     cells[row] = record[name]
-                fields[name] = Column(column.numbers, cells)
+                fields[name] = column._replace(values=cells)
             scores.append(objects.entries_of(picked, self.request, refusals))
         return Columns(fields, scores, refusals, lambda row: [*_leaves(lines[row])])
 

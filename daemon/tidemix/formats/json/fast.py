@@ -13,10 +13,12 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from tidemix.formats.columns import Column, Entries, Grid, Kind, Request
-from tidemix.formats.json.flatten import COLUMN, Cells, flatten
+from tidemix.formats.columns import Column, Entries, Grid, Kind, Packed, Request
+from tidemix.formats.json.flatten import COLUMN, NOT_PACKED, Cells, flatten, new_cells
+from tidemix.formats.packed import encode
 from tidemix.transport.raw import Lines
 from tidemix_protocol import limits
+from tidemix_protocol.arrays import Floats
 
 # A batch is parsed in parts whose objects fit the CPU's cache. Smaller parts cost more calls.
 PART_BYTES = 1 << 18
@@ -46,9 +48,15 @@ class FastReader:
         self._scores_path = scores
         self._attributes: dict[tuple[str, ...], list[str]] = {}
         self._indexes: dict[tuple[str, ...], int] = {}
-        self._layout: list[tuple[int, bool, bool]] = []
+        self._layout: list[tuple[int, bool, bool, int]] = []
+        self._packed = [path for path, kind in self._types.items() if kind is Any]
         record = self._struct((), [])
         self._score_indexes = [self._indexes[path] for path in score_paths]
+        self._unpacked = {
+            name: self._indexes[self._paths[name]]
+            for name, kind in request.fields.items()
+            if kind != "any"
+        }
         self._columns = np.array(self._layout, COLUMN)
         # Not strict, so that a number may be written in quotes.
         self._decoder, self._blank = msgspec.json.Decoder(record, strict=False), record()
@@ -57,49 +65,53 @@ class FastReader:
         self, lines: Lines, skipped: list[int]
     ) -> tuple[dict[str, Column], list[Grid | Entries], list[int]]:
         """The fields, the scores, and the rows to read another way, `skipped` among them."""
-        count, request = len(lines), self._request
-        with_scores = bool(request.scores or request.models)
+        count, request, misfits = len(lines), self._request, set(skipped)
         values: dict[str, list[Any]] = {}
-        misfits, parts = set(skipped), []
+        cells = new_cells(count, self._columns) if request.scores or request.models else None
+        blocks, listed = list[bytes](), list[Floats]()
         step = 1 + PART_BYTES * count // int(1 + lines.stops[-1] - lines.starts[0])
+        text = np.frombuffer(lines.block, np.uint8)
+        # No JSON value has a closing brace right before an opening one, so none can span two lines.
+        braced = (text[lines.starts] == ord("{")) & (text[lines.stops - 1] == ord("}"))
         for start in range(0, count, step):
-            records = self._parse(lines[start : start + step], start, misfits)
-            for row in (row for row in skipped if start <= row < start + step):
+            part = slice(start, start + step)
+            records = self._parse(lines[part], bool(braced[part].all()), start, misfits)
+            for row in (row for row in skipped if start <= row < part.stop):
                 records[row - start] = self._blank
-            if with_scores:
+            wanted = list(request.fields)
+            if cells:
                 try:
-                    parts.append(flatten(records, self._columns))
+                    data = encode(records)
                 except OverflowError:  # an integer past 64 bits
-                    records = [self._blank] * len(records)
-                    parts.append(flatten(records, self._columns))
-            for name, kind in request.fields.items():
-                path = self._paths[name]
-                index = self._indexes[path]
-                if (
-                    not with_scores
-                    or parts[-1].sizes[:, index].any()
-                    or (kind == "any" and not np.isnan(parts[-1].numbers[:, index]).all())
-                ):
-                    column = values.setdefault(name, [None] * count)
-                    column[start : start + step] = self._values(records, path)
+                    data = encode(records := [self._blank] * len(records))
+                listed.append(flatten(data, sum(map(len, blocks)), self._columns, cells, start))
+                blocks += [data] if cells.stops[:, part].any() else []
+                wanted = [
+                    n for n, index in self._unpacked.items() if cells.sizes[index, part].any()
+                ]
+            for name in wanted:
+                column = values.get(name) or values.setdefault(name, [None] * count)
+                column[part] = self._values(records, self._paths[name])
             del records  # so that the next part's objects reuse its memory
         fields = {name: Column(values=values.get(name)) for name in request.fields}
-        if not with_scores:
-            return fields, [], sorted(misfits.union(self._without_content(count, values, None)))
-        cells = Cells(*map(np.concatenate, zip(*parts, strict=True)))
-        for name, kind in request.fields.items():
-            if kind in ("number", "time"):
-                numbers = cells.numbers[:, self._indexes[self._paths[name]]]
-                fields[name] = fields[name]._replace(numbers=numbers)
         misfits.update(self._without_content(count, values, cells))
-        return fields, self._scores(cells), sorted(misfits)
+        if not cells:
+            return fields, [], sorted(misfits)
+        data = b"".join(blocks)
+        for name, kind in request.fields.items():
+            index = self._indexes[self._paths[name]]
+            if kind in ("number", "time"):
+                fields[name] = fields[name]._replace(numbers=cells.numbers[index])
+            elif kind == "any" and cells.sizes[index].any():
+                own = self._columns["packed"][index]
+                fields[name] = Column(packed=Packed(data, cells.starts[own], cells.stops[own]))
+        return fields, self._scores(cells, np.concatenate(listed)), sorted(misfits)
 
-    def _parse(self, lines: Lines, start: int, misfits: set[int]) -> list[Any]:
-        data = np.frombuffer(lines.block, np.uint8)
-        # No JSON value has a closing brace right before an opening one, so none can span two lines.
-        if (data[lines.starts] == ord("{")).all() and (data[lines.stops - 1] == ord("}")).all():
+    def _parse(self, lines: Lines, at_once: bool, start: int, misfits: set[int]) -> list[Any]:
+        if at_once:
             with suppress(ValueError, RecursionError):
-                whole = self._decoder.decode_lines(data[lines.starts[0] : lines.stops[-1]].data)
+                text = memoryview(lines.block)[lines.starts[0] : lines.stops[-1]]
+                whole = self._decoder.decode_lines(text)
                 if len(whole) == len(lines):
                     return whole
         remaining, records = map(self._decoder.decode, lines.padded()), list[Any]()
@@ -125,8 +137,8 @@ class FastReader:
         for name in self._request.content:
             if cells is not None:
                 index = self._indexes[self._paths[name]]
-                rows = rows[cells.sizes[rows, index] == 0]
-                rows = rows[np.isnan(cells.numbers[rows, index])]
+                rows = rows[cells.sizes[index, rows] == 0]
+                rows = rows[np.isnan(cells.numbers[index, rows])]
             elif len(rows):
                 column = values[name]
                 if None not in column:
@@ -134,23 +146,23 @@ class FastReader:
                 rows = rows[[column[row] is None for row in rows.tolist()]]
         return rows.tolist()
 
-    def _scores(self, cells: Cells) -> list[Grid | Entries]:
+    def _scores(self, cells: Cells, listed: Floats) -> list[Grid | Entries]:
         """The columns are in the order of the Struct's fields, and so are the listed numbers."""
         order = np.argsort(self._score_indexes).tolist()
         models = tuple(self.models[index] for index in order)
         columns: Any = sorted(self._score_indexes)
         if columns and columns[-1] - columns[0] == len(columns) - 1:
             columns = slice(columns[0], columns[-1] + 1)
-        rows = np.arange(len(cells.sizes))
-        lone = Grid(rows, models, cells.numbers[:, columns])
-        if not len(cells.listed):
+        rows = np.arange(cells.sizes.shape[1])
+        lone = Grid(rows, models, cells.numbers[columns].T)
+        if not len(listed):
             return [lone]
-        sizes = cells.sizes[:, columns]
+        sizes = cells.sizes[columns].T
         if sizes.min() == sizes.max() > 1:
-            return [Grid(rows, models, cells.listed.reshape(*sizes.shape, -1))]
+            return [Grid(rows, models, listed.reshape(*sizes.shape, -1))]
         rows, indexes = np.nonzero(sizes)
         lengths = sizes[rows, indexes].astype(np.int64)
-        return [lone, Entries(rows, models, indexes, lengths, cells.listed)]
+        return [lone, Entries(rows, models, indexes, lengths, listed)]
 
     def _struct(self, parent: tuple[str, ...], attributes: list[str]) -> type[msgspec.Struct]:
         """The type of the object at `parent`. Its fields become the next columns of `flatten`."""
@@ -159,9 +171,10 @@ class FastReader:
         for number, path in enumerate(dict.fromkeys(path[: depth + 1] for path in paths)):
             index = self._indexes[path] = len(self._layout)
             self._attributes[path] = [*attributes, f"field{number}"]
-            self._layout.append((0, False, False))
+            self._layout.append((0, False, False, 0))
             kind = self._types.get(path) or self._struct(path, self._attributes[path])
-            self._layout[index] = (len(self._layout), path not in self._types, kind is _SCORE)
+            packed = self._packed.index(path) if kind is Any else NOT_PACKED
+            self._layout[index] = len(self._layout), path not in self._types, kind is _SCORE, packed
             default = msgspec.field(default=None, name=path[-1])
             members.append((f"field{number}", kind if kind is Any else kind | None, default))
         closed = bool(parent) and parent == self._scores_path
