@@ -1,5 +1,6 @@
 """The `tidemix` command: how it starts, and how it reports a failure."""
 
+import atexit
 import gc
 import os
 import sys
@@ -30,6 +31,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A batch makes thousands of short-lived objects and no cycles, so looking for any is wasted.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Looking for them among numba's objects at exit takes 0.1 s.
     # Once it has freed a block this large, glibc reuses the memory of one batch for the next,
     # where it would hand it back and take a page fault for every 4 KiB.
     bytes(16 << 20)
