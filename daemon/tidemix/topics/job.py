@@ -1,9 +1,9 @@
 """The topic model as the daemon runs it: where its messages go, and what it stores."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 from msgspec import field
@@ -14,15 +14,16 @@ from tidemix.state.checkpoint import Checkpoint
 from tidemix.state.codec import Format1
 from tidemix.state.parts import Parts
 from tidemix.topics import format1
-from tidemix.topics.encoding import EvolutionEncoder
+from tidemix.topics.engine import Outcomes
 from tidemix.topics.learner import TopicModel
+from tidemix.topics.listing import Report
 from tidemix.topics.members import MemberLog
 from tidemix.topics.parallel.fits import Fits
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.state import TopicModelState
 from tidemix.topics.watch import Watch
 from tidemix.transport.port import Output
-from tidemix_protocol import Document, Evolution, Story, Tags
+from tidemix_protocol import Document, Evolution, Story
 from tidemix_protocol.errors import TidemixError
 
 log = logging.getLogger(__name__)
@@ -57,15 +58,15 @@ class TopicLearner(Merging[list[Document], Any]):
             self.model = TopicModel.restore(stored.model, settings)
         else:
             self.model = TopicModel(settings, checkpoint.progress.generation)
-        self.evolution = Evolution.decode(stored.evolution) if stored and stored.evolution else None
+        self._evolution, self._decode = stored and stored.evolution, lru_cache(1)(Evolution.decode)
         self._has_learned = self._disordered = False
         self.model.members = self._members = MemberLog()
         self._watch = Watch(settings.watch, stored.alerted if stored else ())
-        self._largest, self._encode = Largest(LARGEST_STORIES), EvolutionEncoder()
+        self._largest = Largest(LARGEST_STORIES)
 
     def learn(self, records: list[Document]) -> Learned:
         self._has_learned = True
-        return self._route(self.model.learn(records, stories=True))
+        return self._route(self.model.advance(records))
 
     def merge(self, delta: list[tuple[Fits, int]]) -> Learned:
         return self._route(self.model.merge(delta))
@@ -74,7 +75,7 @@ class TopicLearner(Merging[list[Document], Any]):
         return self._route(self.model.close_quiet(now, quiet))
 
     def finish(self) -> Learned:
-        return self._route(() if self._keep_open else self.model.close())
+        return self._route([] if self._keep_open else self.model.finish())
 
     def state(self) -> StoredTopics:
         disorder = self.model.disorder()
@@ -84,13 +85,12 @@ class TopicLearner(Merging[list[Document], Any]):
         if disorder and self._live and not self._disordered:
             log.warning("%s", disorder)
         self._disordered = bool(disorder)
-        evolution = self.evolution.encode() if self.evolution else None
         settings, alerted = self.settings.model_dump(mode="json"), list(self._watch.alerted)
-        return StoredTopics(settings, self.model.state(), evolution, alerted)
+        return StoredTopics(settings, self.model.state(), self._evolution, alerted)
 
     def view(self) -> Mapping[str, Any]:
         return {
-            "evolution": self.evolution,
+            "evolution": self._evolution and self._decode(self._evolution),
             "vocabulary": self.model.vocabulary_size,
             "late_documents": self.model.late_documents,
             "copies": self.model.copies,
@@ -98,22 +98,27 @@ class TopicLearner(Merging[list[Document], Any]):
             "largest_stories": self._largest.stories(),
         }
 
-    def _route(self, messages: Iterable[Evolution | Tags | Story]) -> Learned:
-        learned, states = Learned(), Counter[str]()
-        for message in messages:
-            if isinstance(message, Evolution):
-                self.evolution = message
-                learned.messages.append(Output("evolution", self._encode(message), message.start))
-                states.update([topic.state for topic in message.topics])
-            elif isinstance(message, Story):
-                self._route_story(message, learned)
+    def _route(self, outcomes: Outcomes) -> Learned:
+        learned = Learned()
+        for outcome in outcomes:
+            if isinstance(outcome, Report):
+                self._route_period(outcome, learned)
+            elif isinstance(outcome, Story):
+                self._route_story(outcome, learned)
             else:
-                key = None if message.id is None else message.id.encode()
-                learned.messages.append(Output("tags", message.encode(), message.ts, key))
-        learned.counts.update({("topic_states", state): n for state, n in states.items()})
+                key = None if outcome.id is None else outcome.id.encode()
+                learned.messages.append(Output("tags", outcome.encode(), outcome.ts, key))
         members = self._members.take(self.model.generation)
         learned.messages += [Output("members", message.encode()) for message in members]
         return learned
+
+    def _route_period(self, report: Report, learned: Learned) -> None:
+        self._evolution = report.encode()
+        learned.messages.append(Output("evolution", self._evolution, report.period.start))
+        begun = [topic for topic in report.entries.values() if topic.state != "grow"]
+        learned.counts["topic_states", "grow"] += len(report.live) - len(begun)
+        for topic in begun + report.dead:
+            learned.counts["topic_states", topic.state] += 1
 
     def _route_story(self, story: Story, learned: Learned) -> None:
         learned.messages.append(Output("stories", story.encode(), story.at))

@@ -91,6 +91,15 @@ class Sample:
         # Most documents are never shown, so a short one waits as it is.
         self._quotes: list[Quote | Document] = []
 
+    @property
+    def thinning(self) -> float:
+        """Once gathered, it has one in so many of the documents."""
+        return self.offered / max(len(self._quotes), 1)
+
+    def room(self, lengths: Integers) -> int:
+        """How many of the next documents surely fit, if they have so many words."""
+        return int((lengths + QUOTE_WORDS).cumsum().searchsorted(CAPACITY - self._load, "right"))
+
     def add(self, part: Sampled, wanted: Mask, documents: list[Document]) -> None:
         """Offer the documents that `wanted` marks."""
         offered = int(np.count_nonzero(wanted))
@@ -109,7 +118,7 @@ class Sample:
             self.gather()
 
     def gather(self) -> Sampled:
-        """The sample so far. `examples` and `sources` go by its rows."""
+        """The sample so far. `example` and `sources` go by its rows."""
         part = Sampled.join(self._parts)
         self._load = len(part.bags.words) + QUOTE_WORDS * len(self._quotes)
         self._highest = None
@@ -123,18 +132,12 @@ class Sample:
         self._parts = [part]
         return part
 
-    def examples(self, rows: list[int]) -> list[Example]:
-        quotes = map(self._quotes.__getitem__, rows)
-        return [Example(each.id, self._snippet(each), each.url) for each in quotes]
+    def example(self, row: int) -> Example:
+        document = self._quotes[row]
+        return Example(document.id, self._snippet(document), document.url)
 
     def sources(self) -> list[str | None]:
         return [each.source for each in self._quotes]
-
-    def merge_stories(self, stories: list[int], into: int) -> None:
-        part = self.gather()
-        self._parts = [
-            part._replace(stories=np.where(np.isin(part.stories, stories), into, part.stories))
-        ]
 
     def forget(self, gone: Mask) -> None:
         """Drop the word ids that `gone` marks."""

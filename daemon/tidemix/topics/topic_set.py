@@ -1,20 +1,20 @@
 """What plain LDA and the themes share: a model, the ids of its topics, and the open period."""
 
-import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tidemix.state.parts import Parts
 from tidemix.topics.arrivals import Arrivals
-from tidemix.topics.bags import Bags, Words
-from tidemix.topics.entries import NONE, Summary, WordLists, top_sources
+from tidemix.topics.bags import Bags
+from tidemix.topics.entries import NONE, Entries
 from tidemix.topics.guesses import Version
 from tidemix.topics.lda.model import Lda, LdaState
 from tidemix.topics.lda.online_em import Mixtures, Prior
+from tidemix.topics.listing import Lister, Listing
 from tidemix.topics.matches import Matches
 from tidemix.topics.sample import Sample, Sampled, SampleState
 from tidemix.topics.settings import TopicSettings
@@ -56,8 +56,9 @@ class Fitted(NamedTuple):
 class Closed(NamedTuple):
     """What the close of a period gives."""
 
-    topics: list[Topic]  # the live ones, then those that died
-    first_words: dict[int, list[str]]  # of each live topic, by its id
+    listing: Listing
+    entries: Entries
+    dead: list[Topic]
     founders: dict[int, int]  # by arrival number, the earlier documents of the topics that began
 
 
@@ -68,21 +69,46 @@ class TopicSet(ABC):
         self.ids: dict[int, int] = {}  # of the live topics, by column, oldest first
         self._settings, self._lda = settings, lda
         self._sample = Sample(settings.snippets)
-        self._word_lists = WordLists()
+        self._lister = Lister()
+        self._story_titles: Mapping[int, str] = {}  # by column; it is replaced, never changed
         self._until_ranking = 0  # documents
-
-    @property
-    def until_due(self) -> int:
-        """Until so many more documents have been offered, no close reads or changes the model."""
-        return self._until_ranking
 
     @property
     def version(self) -> Version:
         return Version(zlib.crc32(repr(self.ids).encode()), self._lda.documents)
 
+    def thin_documents(self, corpus: Corpus, first: int) -> int:
+        """Periods are *thin* if they end before so many documents, from `first` on, are offered.
+
+        Their closes neither read nor change the model, and the sample keeps all their documents.
+        """
+        starts = corpus.starts[first : first + max(self._until_due, 0) + 1]
+        return min(self._until_due, self._sample.room(np.diff(starts)) + 1)
+
+    def close(self, starts: list[int], later: Integers, spell: Sequence[str]) -> Iterator[Closed]:
+        """End the period that began at each of `starts`. If there are several, all must be thin.
+
+        `later` has the number of documents that were offered after each. Between two of the
+        results, call `follow` for the stories that came between those periods.
+        """
+        sampled = self._sample.gather()
+        bounds = np.concatenate([[0], sampled.bags.size - later])
+        entries, dead, founders = self._close(starts, sampled, bounds, spell)
+        self._sample.clear()
+        for own in entries:
+            listing = self._lister(self._lda, self.ids, self._story_titles, spell)
+            yield Closed(listing, own, dead, founders)
+
+    @property
+    def _until_due(self) -> int:
+        """Until so many more documents have been offered, no close reads or changes the model."""
+        return self._until_ranking
+
     @abstractmethod
-    def close(self, start: int, id_to_word: Sequence[str]) -> Closed:
-        """End the period that began at `start`."""
+    def _close(
+        self, starts: list[int], sampled: Sampled, bounds: Integers, id_to_word: Sequence[str]
+    ) -> tuple[list[Entries], list[Topic], dict[int, int]]:
+        """The entries of each period, whose rows `bounds` gives, and the rest of `Closed`."""
 
     @abstractmethod
     def _bags(self, corpus: Corpus) -> Bags:
@@ -93,7 +119,7 @@ class TopicSet(ABC):
         """Online EM's step size for each of the next documents: 0 unless it is to be learned."""
 
     def learn(self, arrivals: Arrivals, copies: Mask, guesses: Mixtures | None) -> Fitted:
-        """Learn all but the `copies`. They may run past the closes that come before `until_due`."""
+        """Learn all but the `copies`. They may run past the closes of thin periods."""
         bags = self._bags(arrivals.corpus)
         learned = ~copies & (bags.lengths > 0)
         mixtures = self._lda.learn(bags, self._steps(learned), guesses)
@@ -112,15 +138,15 @@ class TopicSet(ABC):
         self._until_ranking -= self._sample.offered - before
 
     def follow(self, story: Story) -> None:  # noqa: B027
-        """Take note of what has happened to a story."""
+        """Take note of what has happened to a story, and name the topic that it has seeded."""
 
-    def topic_of(self, story: int, words: Words, counts: Floats) -> int | None:
-        """The id of the topic that a story with these words belongs to, as of the last close."""
-        if not (self.ids and len(words)):
-            return None
-        cosines = self._lda.top.cosines(words, counts, math.sqrt(counts @ counts))
-        column = int(cosines.argmax())
-        return self.ids.get(column) if cosines[column] >= RELATED else None
+    def likest(self, stories: Bags) -> list[int | None]:
+        """For each story's word counts, the id of its topic as of the last ranking."""
+        if not self.ids:
+            return [None] * stories.size
+        cosines = self._lda.top.cosines(stories)
+        columns = np.where(cosines.max(1) >= RELATED, cosines.argmax(1), NONE)
+        return list(map(self.ids.get, columns.tolist()))
 
     def infer(self, corpus: Corpus) -> Matches:
         bags = self._bags(corpus)
@@ -158,47 +184,11 @@ class TopicSet(ABC):
     def _forget(self, gone: Mask) -> None:
         self._lda.forget(gone)
         self._sample.forget(gone)
-        self._word_lists, self._until_ranking = WordLists(), 0
+        self._lister, self._until_ranking = Lister(), 0
 
     def _rank(self) -> None:
         self._lda.rank()
         self._until_ranking = min(RANKING_DOCUMENTS, int(RANKING_SHARE * self._lda.documents))
-
-    def _story_titles(self) -> dict[int, str]:
-        """By column, the titles of the running stories that topics were seeded by."""
-        return {}
-
-    def _entries(
-        self, sampled: Sampled, summary: Summary, id_to_word: Sequence[str]
-    ) -> dict[int, Topic]:
-        """Each live topic by its column, as one that goes on."""
-        size, sample = max(sampled.bags.size, 1), self._sample
-        # Rounded down, so that they never sum to more than 1.
-        shares = (np.floor(summary.mass / size * 1e6) / 1e6).tolist()
-        words, titles = self._word_lists(self._lda, id_to_word), self._story_titles()
-        sources = top_sources(summary.main, sample.sources(), sample.offered / size)
-        topics = {
-            column: Topic(
-                id=id_,
-                state="grow",
-                parents=[id_],
-                share=shares[column],
-                title=titles.get(column) or words[column].title,
-                words=words[column].pairs[:],
-                examples=[],
-                sources=sources.get(column, []),
-            )
-            for column, id_ in self.ids.items()
-        }
-        shown = (summary.examples != NONE).nonzero()
-        examples = sample.examples(summary.examples[shown].tolist())
-        for column, example in zip(shown[0].tolist(), examples, strict=True):
-            topics[column].examples.append(example)
-        return topics
-
-    def _first_words(self, id_to_word: Sequence[str]) -> dict[int, list[str]]:
-        words = self._word_lists(self._lda, id_to_word)
-        return {id_: words[column].first for column, id_ in self.ids.items()}
 
     def _founders(self, sampled: Sampled, columns: list[int]) -> dict[int, int]:
         """The sampled documents that are mainly about the topics in these columns."""

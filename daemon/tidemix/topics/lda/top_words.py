@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tidemix.kernel import inner, kernel
-from tidemix.topics.bags import Words
+from tidemix.topics.bags import Bags, Words
 from tidemix_protocol.arrays import Floats, Integers, Singles
 
 NO_WORD = -1
-SLOTS = 1 << 12  # of the hash table in `_cosines`
+SLOTS = 1 << 13  # of the hash table in `_multiply`
 
 
 class TopWords(NamedTuple):
@@ -27,12 +27,13 @@ class TopWords(NamedTuple):
         words = np.concatenate([self.words, np.full(empty.shape, NO_WORD)])
         return TopWords(words, np.concatenate([self.counts, empty]))
 
-    def cosines(self, words: Words, weights: Floats, length: float) -> Floats:
-        """[topic]: the cosine with a vector that has these entries, and that `length`."""
-        cosines = np.empty(len(self.words))
-        table = np.zeros(SLOTS + len(words), np.int32)
-        _cosines(self.words, self.counts, words, weights, length, table, cosines)
-        return cosines
+    def cosines(self, vectors: Bags, lengths: Floats | None = None) -> Floats:
+        """[vector, topic]. If `lengths` are given, they stand for those of the vectors."""
+        cosines = np.zeros((vectors.size, len(self.words)))
+        _multiply(self, vectors, np.zeros(SLOTS + self.words.size, np.int32), cosines)
+        if lengths is None:
+            lengths = np.sqrt(np.bincount(vectors.documents, vectors.counts**2, vectors.size))
+        return np.asarray(cosines / (lengths[:, None] + 1e-12))
 
     def extended(self, column: Floats) -> "TopWords":
         """A copy with one more row, for a topic that has these counts of each word."""
@@ -49,30 +50,30 @@ class TopWords(NamedTuple):
 
 
 @kernel
-def _cosines(
-    top: Integers,
-    counts: Singles,
-    words: Words,
-    weights: Floats,
-    length: float,
-    table: Words,
-    cosines: Floats,
-) -> None:
-    """`table` is a chained hash table of `words`: its links are their indexes plus 1."""
-    heads, links = table[:SLOTS], table[SLOTS:]
-    for index, word in enumerate(words):
-        links[index], heads[word & SLOTS - 1] = heads[word & SLOTS - 1], index + 1
-    for k in range(len(cosines)):
-        product, squares = 0.0, np.float32(0)
-        for rank in range(top.shape[1]):
-            squares += counts[k, rank] * counts[k, rank]
-        for rank in range(top.shape[1]):
-            link = heads[top[k, rank] & SLOTS - 1]
+def _multiply(top: TopWords, vectors: Bags, table: Words, products: Floats) -> None:
+    """Each vector with each topic's unit vector.
+
+    `table` is a chained hash table of the top words: its links are their flat indexes plus 1.
+    """
+    heads, links, ranks = table[:SLOTS], table[SLOTS:], top.words.shape[1]
+    for k in range(len(top.words)):
+        for rank in range(ranks):
+            slot = top.words[k, rank] & SLOTS - 1
+            links[k * ranks + rank], heads[slot] = heads[slot], k * ranks + rank + 1
+    for vector in range(len(products)):
+        for entry in range(vectors.starts[vector], vectors.starts[vector + 1]):
+            link = heads[vectors.words[entry] & SLOTS - 1]
             while link:
-                if words[link - 1] == top[k, rank]:
-                    product += counts[k, rank] * weights[link - 1]
+                k, rank = divmod(link - 1, ranks)
+                if top.words[k, rank] == vectors.words[entry]:
+                    products[vector, k] += top.counts[k, rank] * vectors.counts[entry]
                 link = links[link - 1]
-        cosines[k] = product / (np.sqrt(squares) * length + 1e-9)
+    for k in range(len(top.words)):
+        squares = np.float32(0)
+        for rank in range(ranks):
+            squares += top.counts[k, rank] * top.counts[k, rank]
+        for vector in range(len(products)):
+            products[vector, k] /= np.sqrt(squares) + 1e-9
 
 
 @kernel

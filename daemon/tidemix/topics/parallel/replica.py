@@ -8,9 +8,9 @@ import numpy as np
 from tidemix.learner import Accumulator, Learned, Origin
 from tidemix.state.checkpoint import Checkpoint
 from tidemix.state.parts import Parts
+from tidemix.topics.engine import new_topics
 from tidemix.topics.guesses import Guessed, pack_guesses
 from tidemix.topics.lda.online_em import UNFITTED
-from tidemix.topics.learner import new_topics
 from tidemix.topics.parallel.fits import Fits
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.stories.figures import are_tabular

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidemix.topics.stories.quotes import Quotes
 from tidemix.topics.stories.tables import NONE, Change, Records
@@ -65,13 +64,6 @@ def messages(
             examples=examples,
             sources=sources,
         )
-
-
-def word_counts(stories: Records) -> tuple[list[NDArray[np.int32]], list[Floats]]:
-    """Each story's words, and their counts."""
-    words, counts = stories["words"].copy(), stories["counts"].astype(np.float64)
-    lengths = list(enumerate(stories["length"].tolist()))
-    return [words[row, :n] for row, n in lengths], [counts[row, :n] for row, n in lengths]
 
 
 def _top_words(

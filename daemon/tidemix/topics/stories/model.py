@@ -5,16 +5,16 @@ from copy import deepcopy
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidemix.event_time import Watermark
 from tidemix.state.parts import Parts
+from tidemix.topics.bags import Bags
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.stories import learning, pace, tables
 from tidemix.topics.stories.figures import are_tabular
 from tidemix.topics.stories.learning import OUTBOX_LIMIT, Arrivals, Choices, Scratch
 from tidemix.topics.stories.matching import Ballot
-from tidemix.topics.stories.messages import messages, word_counts
+from tidemix.topics.stories.messages import messages
 from tidemix.topics.stories.quotes import Quotes
 from tidemix.topics.stories.stems import Stems
 from tidemix.topics.stories.tables import (
@@ -38,12 +38,10 @@ from tidemix_protocol.batch import NO_TIME
 
 
 class Event(NamedTuple):
-    """A message, with the index of the document that caused it, and the story's word counts."""
+    """A message, with the index of the document that caused it."""
 
     index: int  # type: ignore[assignment]
     message: Story
-    words: NDArray[np.int32]
-    counts: Floats
 
 
 class Learned(NamedTuple):
@@ -53,6 +51,8 @@ class Learned(NamedTuple):
     """Each document's story, published or not. It is 0 for a document with no words."""
     confidence: Floats
     events: list[Event]
+    centroids: Bags
+    """For each event, the word counts that its story had then."""
     absorbed: list[tuple[int, int, int]]
     """An index, the id of a draft or story, and the id of the one that took it in."""
     moved: list[tuple[int, int, int]]
@@ -118,7 +118,7 @@ class StoryModel:
         arrivals = Arrivals(times, watermarks, sources, are_tabular(documents))
         self._stems.admit(corpus.words, id_to_word)
         choices, outbox = _no_choices(corpus), self._outbox
-        learned = Learned(*choices, [], [], [])
+        learned, centroids = Learned(*choices, [], Bags.join([]), [], []), []
         first, done = self.documents, 0
         while done < corpus.size:
             outbox.size[0] = 0
@@ -144,13 +144,12 @@ class StoryModel:
                     id_to_word,
                     self.generation,
                 )
-                learned.events.extend(
-                    map(Event, indexes[rows].tolist(), said, *word_counts(stories))
-                )
+                learned.events.extend(map(Event, indexes[rows].tolist(), said))
+                centroids.append(_centroids(stories))
         self._quotes.keep_examples(self._stories, documents, first)
         if self._quotes.is_cluttered:
             self._quotes.drop_unused(self._tables)
-        return learned
+        return learned._replace(centroids=Bags.join(centroids))
 
     def infer(self, corpus: Corpus, unknown: Integers) -> Choices:
         """The story that each document would join now, or 0, and how sure that is.
@@ -227,6 +226,11 @@ def _no_choices(corpus: Corpus) -> Choices:
 
 def _in_use(bags: Records) -> Mask:
     return np.asarray(np.arange(bags["words"].shape[1]) < bags["length"][:, None])
+
+
+def _centroids(stories: Records) -> Bags:
+    in_use, starts = _in_use(stories), np.concatenate([[0], stories["length"].cumsum()])
+    return Bags(stories["words"][in_use], stories["counts"][in_use], starts)
 
 
 def _drop_words(bags: Records, is_forgotten: Mask, *columns: str) -> None:

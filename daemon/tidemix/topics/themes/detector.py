@@ -29,6 +29,7 @@ class Detector:
         self.pending_documents = 0
         self._recent = Recent.of([])
         self._pending: list[Window] = []  # the periods that make no window yet
+        self._merged: list[tuple[int, int]] = []  # stories, each with the one that took it in
         self._cut_from = 0  # the documents that the opening themes were last cut from
         self._completed = 0  # windows so far
         self._unsearched = 0  # documents since the last search for subjects
@@ -47,7 +48,10 @@ class Detector:
             return [], np.zeros(0)
         window, self._pending, self.pending_documents = Window.join(self._pending), [], 0
         self._recent = self._recent.followed_by(window)
-        self._completed += 1
+        ids = self._recent.text.facts["story"]
+        for story, into in self._merged:
+            ids[ids == story] = into
+        self._completed, self._merged = self._completed + 1, []
         if not themes:
             self._cut_from = window.size
             return [opening.first_themes(window, lda)], np.zeros(0)
@@ -101,10 +105,8 @@ class Detector:
             yield from find_duplicates(lda, recent.since(recent.reach(STAGE, 2)))
 
     def merge_stories(self, stories: list[int], into: int) -> None:
-        for window in (self._recent.text, *self._pending):
-            ids = window.facts["story"]
-            for story in stories:
-                ids[ids == story] = into
+        """It takes effect when the window is full, and so covers that window's later documents."""
+        self._merged += [(story, into) for story in stories]
 
     def forget(self, gone: Mask) -> None:
         """Drop the word ids that `gone` marks."""
@@ -115,7 +117,13 @@ class Detector:
     def state(self) -> DetectorState:
         (text, bounds), pending = self._recent, Window.join(self._pending)
         return DetectorState(
-            text.state(), bounds, pending.state(), self._cut_from, self._completed, self._unsearched
+            recent=text.state(),
+            bounds=bounds,
+            pending=pending.state(),
+            cut_from=self._cut_from,
+            completed=self._completed,
+            unsearched=self._unsearched,
+            merged=list(self._merged),
         )
 
     @classmethod
@@ -124,5 +132,5 @@ class Detector:
         detector._recent = Recent(Window.restore(state.recent), state.bounds)
         detector._pending, detector.pending_documents = [pending], pending.size
         detector._completed, detector._unsearched = state.completed, state.unsearched
-        detector._cut_from = state.cut_from
+        detector._cut_from, detector._merged = state.cut_from, list(state.merged)
         return detector

@@ -46,6 +46,12 @@ Lives = NDArray[np.void]
 """A LIFE record for each column of the LDA tables."""
 
 
+def add_periods(lives: Lives, mass: Floats, support: Floats) -> None:
+    """Both are [period, theme]. They are added in turn, so that grouping changes no rounding."""
+    for name, values in (("mass", mass), ("support", support)):
+        lives[name] = np.concatenate([[lives[name]], values]).cumsum(0)[-1]
+
+
 def end_window(lives: Lives, start: int, documents: int) -> tuple[Mask, Floats]:
     """Returns which themes are proven dead, and each one's surge: times its recent share, or 0."""
     dead, surges = _deaths(lives, start, documents), _surges(lives, documents)

@@ -73,7 +73,8 @@ class Profile(NamedTuple):
         excess = self.observed - self.expected
         # Counting adds its variance to each square, which would make small groups unlike anything.
         length = np.sqrt(max((excess**2 - self.observed).sum(), 1))
-        return themes.cosines(self.words, excess, length)
+        vector = Bags(self.words, excess.astype(np.float32), np.array([0, len(excess)]))
+        return np.asarray(themes.cosines(vector, np.array([length]))[0])
 
     def novelty(self, before: Usage, now: Usage) -> float:
         """How much of its typical words' present rates is new, from 0 to 1.

@@ -1,7 +1,7 @@
 """What the themes store besides their LDA. The names of the fields are part of the format."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from tidemix.topics.bags import BagsState
@@ -19,6 +19,7 @@ class DetectorState(Struct):
     cut_from: int
     completed: int
     unsearched: int
+    merged: list[tuple[int, int]] = field(default_factory=list)
 
 
 class ThemesState(Struct):
