@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from tidemix.topics.bags import Bags
+from tidemix.topics.bags import Bags, Groups
 from tidemix.topics.lda.model import Lda
 from tidemix.topics.lda.online_em import UNFITTED, Prior
 from tidemix.topics.text.corpus import Corpus
-from tidemix.topics.themes.cohesion import cohesion
+from tidemix.topics.themes.cohesion import Cohesion
 
 PLAIN = Prior(alpha=0.1, beta=0.01, seed=0)
 
@@ -68,8 +68,10 @@ def test_cohesion_is_the_share_of_documents_that_two_sets_have_in_common(togethe
     rng = np.random.default_rng(0)
     first = rng.random(50_000) < 0.5
     second = np.where(rng.random(50_000) < together, first, ~first)
-    hits = rng.poisson(length * np.stack([first, second], 1)).astype(np.float32)
-    assert cohesion(hits)[0][0, 1] == pytest.approx(together, abs=0.03)
+    hits = rng.poisson(length * np.stack([first, second], 1))
+    words = np.tile(np.arange(2, dtype=np.int32), len(hits)).repeat(hits.ravel())
+    bags = Bags(words, np.ones(len(words), np.float32), np.append(0, hits.sum(1).cumsum()))
+    assert Cohesion.of(bags, Groups.of([[0], [1]], 2)).value[0, 1] == pytest.approx(together, abs=0.03)
 
 
 def test_a_model_that_is_given_a_copys_mixtures_learns_what_it_would_have_found_itself():

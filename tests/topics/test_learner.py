@@ -7,13 +7,12 @@ import pytest
 
 from tests.topics.streams import restored
 from tidemix.state.codec import pack
-from tidemix.topics.encoding import EvolutionEncoder
 from tidemix.topics.learner import TopicModel
 from tidemix.topics.periods.calendar import HOUR
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.text import tokenizer
 from tidemix.topics.themes import windows
-from tidemix_protocol import Document, Evolution, Tags
+from tidemix_protocol import Document, Evolution, Story, Tags
 from tidemix_protocol.errors import SettingError, TidemixError
 
 T0 = 1_767_571_200_000
@@ -100,8 +99,10 @@ def test_thin_periods_say_the_same_one_document_at_a_time_as_in_one_batch(count)
         messages += model.learn([document])
         model = restored(model) if n % 97 == 0 else model
     assert messages + model.close() == expected
-    encode, periods = EvolutionEncoder(), only(Evolution, expected)
-    assert [*map(encode, periods)] == [period.encode() for period in periods]
+    engine = TopicModel(model.settings)
+    outcomes = engine.advance(documents) + engine.finish()
+    sent = [each.encode() for each in outcomes if not isinstance(each, Story)]
+    assert sent == [message.encode() for message in expected]
 
 
 def test_the_words_of_thin_periods_are_ranked_again_once_a_window_is_full():

@@ -12,7 +12,7 @@ from scripts.faults.inputs import Records
 from tests.jobs import NOW, batch, commit, make_task
 from tidemix.runtime import interleave, ordered
 from tidemix.settings import Settings
-from tidemix.topics import learner
+from tidemix.topics import engine
 from tidemix.topics.guesses import Guessed, Version, pack_guesses, usable_guesses
 from tidemix.topics.lda.online_em import UNFITTED, Mixtures
 from tidemix.topics.settings import TopicSettings
@@ -187,7 +187,7 @@ def test_the_merged_counts_are_those_of_one_worker_though_most_fits_are_the_repl
             given.extend(guesses.coverage != UNFITTED)
         return guesses
 
-    monkeypatch.setattr(learner, "usable_guesses", noting)
+    monkeypatch.setattr(engine, "usable_guesses", noting)
     draw = random.Random(1)
     themes = [draw.randrange(4) for _ in range(3000)]
     documents = [Document(tokens=[f"{t}x{draw.randrange(40)}" for _ in range(15)]) for t in themes]
@@ -203,7 +203,7 @@ def test_examples_are_quoted_as_one_worker_quotes_them(snippets):
     texts = [f"<p>Oil &amp;amp; gas: a &lt; b, <Acme Corp> w{n} " + "rise " * n for n in range(60)]
     settings = TopicSettings(count=1, snippets=snippets)
     documents = [Document(text, id=str(n)) for n, text in enumerate(texts)]
-    alone, merged = (run(documents, settings, stale)[0].evolution for stale in (0, 20))
+    alone, merged = (run(documents, settings, stale)[0].view()["evolution"] for stale in (0, 20))
     assert merged.topics[0].examples == alone.topics[0].examples != []
 
 

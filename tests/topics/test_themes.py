@@ -161,7 +161,9 @@ def without_stories(hours):
         arrivals = Arrivals.without_stories(np.arange(corpus.size) + hour * 10_000, corpus)
         themes.offer(themes.learn(arrivals, np.zeros(corpus.size, bool), None), documents)
         start = T0 + hour * HOUR
-        topics = themes.close(start, vocabulary.id_to_word).topics
+        [closed] = themes.close([start], np.zeros(1, int), vocabulary.id_to_word)
+        live = closed.listing.topics.items()
+        topics = [topic.completed(closed.entries.get(at)) for at, topic in live] + closed.dead
         periods.append(
             Evolution(generation=1, start=start, end=start + HOUR, documents=0, topics=topics)
         )

@@ -20,6 +20,8 @@ MOST_OUTPUTS = 20_000
 MOST_BYTES = 32 << 20
 # In a backlog, sudden changes wait this long: a restless stream has one in every batch.
 URGENT_SECONDS = 0.5
+# In the midst of a file nobody waits for a commit, which only bounds the work that a kill repeats.
+FILE_SECONDS = 5.0
 RETRY_SECONDS = 0.5
 FOLLOW_SECONDS = 0.2
 PREVIEW_SECONDS = 1.0
@@ -141,6 +143,8 @@ class Worker:
             return True
         # abs(), because the wall clock can be set back.
         waited = abs(self._clock() - self._committed_at)
+        if waited < FILE_SECONDS and not (drained or self._live):
+            return False
         # With nothing else to do, the time that a commit waits for the brokers costs nothing.
         cost = self._commit_cpu_seconds if drained and self._live else self._commit_seconds
         return not self._misconfigured(task) and (

@@ -77,7 +77,8 @@ def _pack_numpy(value: np.ndarray | np.generic) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     kind = np.lib.format.dtype_to_descr(value.dtype)
-    return msgpack.Ext(_ARRAY, msgpack.encode((kind, value.shape, value.tobytes())))
+    content = value.ravel().view(np.uint8).data
+    return msgpack.Ext(_ARRAY, msgpack.encode((kind, value.shape, content)))
 
 
 def _unpack_array(_code: int, data: memoryview) -> np.ndarray:

@@ -65,7 +65,7 @@ def test_kill_9_in_the_midst_of_commits_loses_and_doubles_nothing(store):
 
 
 def test_a_disk_that_takes_no_more_is_explained_and_loses_nothing(store):
-    _, errors = copier(store, cap=120_000).communicate()
+    _, errors = copier(store, cap=480_000).communicate()
     assert "what was committed is safe" in errors
     assert_consistent_and_can_finish(store)
 
@@ -121,7 +121,7 @@ def test_a_foreign_file_is_refused_and_left_as_it_was(store, kind):
 def test_a_store_from_a_newer_release_is_refused(store):
     run(store)
     with closing(sqlite3.connect(store)) as db:
-        db.execute("PRAGMA user_version = 3")
+        db.execute("PRAGMA user_version = 4")
     with pytest.raises(TidemixError, match="Upgrade tidemix"):
         run(store)
 

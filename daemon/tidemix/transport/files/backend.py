@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tidemix.transport.files import messages
 from tidemix.transport.files.inputs import InputFile, Reader
 from tidemix.transport.files.published import PublishedTransport
 from tidemix.transport.files.store import Store, StoreBusyError, sole_owner
@@ -77,43 +80,28 @@ class StoreBackend:
 
     def read(self, stream: str, since: int | None = None, follow: bool = False) -> Iterator[bytes]:
         with closing(Store(self._path)) as store:
-            rejected = stream == REJECTED.name
-            rows = "rejected WHERE job = ?" if rejected else "messages WHERE stream = ?"
-            if since is not None and not rejected:
-                rows += f" AND +ts >= {int(since)}"  # the plus keeps to the index in order of id
-            sql = f"SELECT id, CAST(value AS BLOB) FROM {rows} AND id > ? ORDER BY id LIMIT ?"
-            after = {} if rejected else {stream: _before(store, stream, since)}
-            while True:
-                if rejected:
-                    # A job at a time, since the order of their commits depends on their threads.
-                    newer = "SELECT DISTINCT job, 0 FROM rejected WHERE id > ?"
-                    after = dict(store.query(newer, min(after.values(), default=0))) | after
-                for part in sorted(after):
-                    while page := store.query(sql, part, after[part], _PAGE_ROWS):
-                        after[part] = page[-1][0]
-                        yield from (value for _, value in page)
-                if not follow:
-                    return
+            if stream == REJECTED.name:
+                unseen = _unseen_rejections(store)
+            else:
+                first = 0 if since is None else messages.before(store, stream, since)
+                unseen = partial(_Tail(stream, first, since).unseen, store)
+            yield from unseen()
+            while follow:
                 time.sleep(_FOLLOW_SECONDS)
+                yield from unseen()
 
     def tail(self, stream: str) -> Callable[[], Iterator[bytes]]:
-        sql = "SELECT id, CAST(value AS BLOB) FROM messages WHERE stream = ? AND id > ? ORDER BY id"
-        seen = 0
+        tail = _Tail(stream, 0)
 
         def unseen() -> Iterator[bytes]:
-            nonlocal seen
             with closing(Store(self._path)) as store:
-                while page := store.query(f"{sql} LIMIT ?", stream, seen, _PAGE_ROWS):
-                    yield from (value for _, value in page)
-                    seen = page[-1][0]
+                yield from tail.unseen(store)
 
         return unseen
 
     def latest(self, stream: str) -> bytes | None:
-        sql = "SELECT CAST(value AS BLOB) FROM messages WHERE stream = ? ORDER BY id DESC LIMIT 1"
         with closing(Store(self._path)) as store:
-            rows = store.query(sql, stream)
-        return rows[0][0] if rows else None
+            return messages.newest(store, stream)
 
     def command(self, stream: Stream, value: bytes) -> None:
         with closing(Store(self._path, write=True)) as store, store.transaction() as db:
@@ -134,10 +122,28 @@ class StoreBackend:
         """Nothing to release: each call and each transport has a connection of its own."""
 
 
-def _before(store: Store, stream: str, since: int | None) -> int:
-    """An id after which every message of the time `since` or later lies."""
-    if since is None:
-        return 0
-    first = "SELECT min(id) FROM messages INDEXED BY messages_by_time WHERE stream = ? AND ts >= ?"
-    sql = f"SELECT coalesce(({first}) - 1, (SELECT max(id) FROM messages), 0)"
-    return int(store.query(sql, stream, since)[0][0])
+@dataclass
+class _Tail:
+    stream: str
+    seen: int
+    since: int | None = None
+
+    def unseen(self, store: Store) -> Iterator[bytes]:
+        for message in messages.after(store, self.stream, self.seen, self.since):
+            yield message.value
+            self.seen = message.id
+
+
+def _unseen_rejections(store: Store) -> Callable[[], Iterator[bytes]]:
+    """A job at a time, since the order of their commits depends on their threads."""
+    seen: dict[str, int] = {}
+    jobs = "SELECT DISTINCT job FROM rejected WHERE id > ?"
+    sql = "SELECT id, CAST(value AS BLOB) FROM rejected WHERE job = ? AND id > ? ORDER BY id"
+
+    def unseen() -> Iterator[bytes]:
+        for [job] in sorted(store.query(jobs, min(seen.values(), default=0))):
+            while page := store.query(f"{sql} LIMIT ?", job, seen.get(job, 0), _PAGE_ROWS):
+                seen[job] = page[-1][0]
+                yield from (value for _, value in page)
+
+    return unseen

@@ -3,16 +3,18 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from tidemix.transport.files import messages
 from tidemix.transport.files.store import Store, sole_owner
 from tidemix.transport.files.transport import store_rejections
 from tidemix.transport.port import Batch, Job, Output, Positions, Rejection, Source, Stored
 
-_POSITION = "position"  # the key, among the job's parts, of the next message's row id
-_PAGE_ROWS = 200
+_POSITION = "position"  # the key, among the job's parts, of the next message's id
+_BATCH_MESSAGES = 200
 _WAIT_SECONDS = 0.1
 
 
@@ -40,10 +42,10 @@ class PublishedTransport:
         return {}
 
     def poll(self, skip: Collection[Source] = ()) -> list[Batch]:
-        if self._source in skip or not (rows := self._unread(_PAGE_ROWS)):
+        if self._source in skip or not (rows := self._unread(_BATCH_MESSAGES)):
             time.sleep(_WAIT_SECONDS)
             return []
-        ids, values = zip(*rows, strict=True)
+        ids, _, values = zip(*rows, strict=True)
         self._next = ids[-1] + 1
         return [Batch(self._source, np.array(ids), self._next, values)]
 
@@ -71,7 +73,5 @@ class PublishedTransport:
     def close(self) -> None:
         self._resources.close()
 
-    def _unread(self, most: int) -> list[tuple[int, bytes]]:
-        rows = "messages WHERE stream = ? AND id >= ?"
-        sql = f"SELECT id, CAST(value AS BLOB) FROM {rows} ORDER BY id LIMIT ?"
-        return self._store.query(sql, self._source.stream, self._next, most)
+    def _unread(self, most: int) -> list[messages.Message]:
+        return list(islice(messages.after(self._store, self._source.stream, self._next - 1), most))

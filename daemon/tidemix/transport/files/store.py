@@ -11,8 +11,9 @@ from typing import Any
 from tidemix_protocol.errors import TidemixError
 
 APPLICATION_ID = int.from_bytes(b"TdMx")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # from 3 on, a row of `messages` may hold several
 _BUSY_SECONDS = 60
+_PAGE_BYTES = 16 << 10  # each page is a system call, and a state has megabytes
 # The write-ahead log is cut back to this size once no reader needs it.
 _LOG_BYTES = 64 << 20
 
@@ -37,7 +38,6 @@ _TO_FORMAT_2 = (
     "DROP TABLE states",
     "ALTER TABLE commands ADD COLUMN stream TEXT NOT NULL DEFAULT 'control'",
     "CREATE TABLE settings (job TEXT PRIMARY KEY, value BLOB NOT NULL, proven INTEGER NOT NULL)",
-    "PRAGMA user_version = 2",
 )
 _WAYS_OUT = {
     "SQLITE_FULL": "Free some disk space and run again: what was committed is safe.",
@@ -121,6 +121,7 @@ class Store:
 
     def _bring_up_to_date(self) -> None:
         if self._version() < FORMAT_VERSION:
+            self.query(f"PRAGMA page_size = {_PAGE_BYTES}")  # which only a new store heeds
             with self.transaction() as db:
                 # Asked again, since another job may have been first.
                 if self._is_empty():
@@ -130,6 +131,7 @@ class Store:
                 if self._version() < 2:
                     for statement in _TO_FORMAT_2:
                         db.execute(statement)
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         self.query("PRAGMA journal_mode = WAL")
         self.query(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from tidemix.transport.files import messages
 from tidemix.transport.files.bookmarks import Bookmark
 from tidemix.transport.files.inputs import InputFile
 from tidemix.transport.files.store import Store, sole_owner
@@ -17,12 +18,6 @@ from tidemix_protocol import Rejected
 from tidemix_protocol.errors import TidemixError
 
 _WAIT_SECONDS = 0.05
-
-# Of a stream of the kind "recent", the last 100 messages are kept.
-_DELETE_OLD = (
-    "DELETE FROM messages WHERE stream = :stream AND id <= (SELECT id FROM messages"
-    " WHERE stream = :stream ORDER BY id DESC LIMIT 1 OFFSET 100)"
-)
 
 
 class StoreTransport:
@@ -99,13 +94,9 @@ class StoreTransport:
         changes: Mapping[str, bytes | None],
         positions: Positions,
     ) -> None:
-        messages = [(o.stream, o.ts, o.value.decode()) for o in outputs if isinstance(o, Output)]
         rejections = [output for output in outputs if isinstance(output, Rejection)]
         with self._store.transaction() as db:
-            db.executemany("INSERT INTO messages (stream, ts, value) VALUES (?, ?, ?)", messages)
-            for stream in self._job.outputs:
-                if stream.kind == "recent":
-                    db.execute(_DELETE_OLD, {"stream": stream.name})
+            messages.append(db, self._job, (one for one in outputs if isinstance(one, Output)))
             self._store.change_state(self._job.name, changes)
             for source in self._next_commands.keys() & positions:
                 obeyed = source.stream, positions[source]
