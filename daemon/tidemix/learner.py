@@ -61,6 +61,9 @@ class Reporter:
 
 
 class Learner(Reporter, ABC, Generic[Records]):
+    records_at_once: int = 1024
+    """The most that a job in time order gives it in one call, whose messages are all in memory."""
+
     @abstractmethod
     def learn(self, records: Records) -> Learned:
         """Learn each record in order, or refuse it. No record may make this raise."""

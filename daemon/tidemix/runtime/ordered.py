@@ -110,7 +110,7 @@ class OrderedReplica(Replica):
 class OrderedMerger(Merger):
     def __init__(self, job: Job, learner: Merging[Any, Any], progress: Progress) -> None:
         super().__init__(job, learner, progress)
-        self._order = TimeOrder()
+        self._order = TimeOrder(learner.records_at_once)
 
     def process(self, batch: Batch) -> None:
         kind = Increment[list[Run[self.learner.delta_type]]]  # type: ignore[name-defined]

@@ -136,7 +136,7 @@ class Local(_Reading):
     ) -> None:
         super().__init__(learner, progress, decode)
         self._job, self._live = job, live
-        self._order = TimeOrder()
+        self._order = TimeOrder(learner.records_at_once)
 
     def process(self, batch: Batch) -> None:
         if self._job.stream(batch.source.stream).kind == "commands":

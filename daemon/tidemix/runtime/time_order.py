@@ -12,9 +12,6 @@ from tidemix.runtime.interleave import Arrivals, Interleaver
 from tidemix.runtime.task import Work
 from tidemix.transport.port import Rejection, Source
 
-# More could pile up large messages before the next commit.
-_LEARNED_AT_ONCE = 1024
-
 
 def in_rows(records: Sequence[Any], rejections: Mapping[int, Rejection]) -> list[Any]:
     """The accepted records, with the rejections put back at their rows."""
@@ -27,7 +24,8 @@ def in_rows(records: Sequence[Any], rejections: Mapping[int, Rejection]) -> list
 class TimeOrder:
     """A rejection waits in line too, so that it commits with the position that passes it."""
 
-    def __init__(self) -> None:
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
         self.waiting: Interleaver[Any] = Interleaver()
         self.now: int | None = None
         """The wall time, on a live stream."""
@@ -46,7 +44,7 @@ class TimeOrder:
         self, lag: Mapping[Source, int], learn: Callable[[list[Any]], Learned], work: Work
     ) -> dict[Source, int]:
         """Learn some of the records whose turn has come. Returns the positions that have moved."""
-        items, positions = self.waiting.release(lag, _LEARNED_AT_ONCE)
+        items, positions = self.waiting.release(lag, self._at_once)
         if list in map(type, items):
             items = [one for item in items for one in (item if type(item) is list else [item])]
         records = [item for item in items if not isinstance(item, Rejection)]

@@ -77,12 +77,6 @@ class Bags(NamedTuple):
         _add_by_word(self, np.ascontiguousarray(members), frequencies)
         return frequencies
 
-    def hits(self, groups: "Groups") -> Singles:
-        """How many words of each group each document has."""
-        hits = np.zeros((self.size, groups.size + 1), np.float32)
-        _hit(self, groups.of_word, hits)
-        return hits[:, 1:]
-
     def part(self, documents: slice) -> "Bags":
         first, end, _ = documents.indices(self.size)
         entries = slice(self.starts[first], self.starts[end])
@@ -178,11 +172,3 @@ def _add_by_word(bags: Bags, members: Mask, frequencies: Singles) -> None:
             if members[document, group]:
                 for word in bags.words[bags.starts[document] : bags.starts[document + 1]]:
                     frequencies[group, np.uint32(word)] += 1
-
-
-@kernel
-def _hit(bags: Bags, group_of: NDArray[np.int16], hits: Singles) -> None:
-    """The first column of `hits` takes the words of no group, which spares a branch."""
-    for document in range(len(hits)):
-        for word in bags.words[bags.starts[document] : bags.starts[document + 1]]:
-            hits[document, np.uint16(group_of[np.uint32(word)] + 1)] += 1

@@ -21,6 +21,7 @@ from tidemix.topics.members import MemberLog
 from tidemix.topics.parallel.fits import Fits
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.state import TopicModelState
+from tidemix.topics.themes.tracker import MAX_THEMES
 from tidemix.topics.watch import Watch
 from tidemix.transport.port import Output
 from tidemix_protocol import Document, Evolution, Story
@@ -29,6 +30,8 @@ from tidemix_protocol.errors import TidemixError
 log = logging.getLogger(__name__)
 
 LARGEST_STORIES = 10  # since this worker took the job, for the closing summary
+# Each document may close a period, which has an entry of half a kilobyte for each topic.
+_ENTRIES_AT_ONCE = 400_000
 
 
 class StoredTopics(Parts):
@@ -59,6 +62,7 @@ class TopicLearner(Merging[list[Document], Any]):
         else:
             self.model = TopicModel(settings, checkpoint.progress.generation)
         self._evolution, self._decode = stored and stored.evolution, lru_cache(1)(Evolution.decode)
+        self.records_at_once = _ENTRIES_AT_ONCE // max(settings.count or 0, MAX_THEMES)
         self._has_learned = self._disordered = False
         self.model.members = self._members = MemberLog()
         self._watch = Watch(settings.watch, stored.alerted if stored else ())

@@ -191,11 +191,11 @@ class TopicSet(ABC):
         self._until_ranking = min(RANKING_DOCUMENTS, int(RANKING_SHARE * self._lda.documents))
 
     def _founders(self, sampled: Sampled, columns: list[int]) -> dict[int, int]:
-        """The sampled documents that are mainly about the topics in these columns."""
+        """The sampled documents that are mainly about the newest topics, in these columns."""
         if not columns:
             return {}
         main = self.main_topics(Matches.of(sampled.bags, sampled.mixtures, self._lda))
-        theirs = np.isin(main, [self.ids[column] for column in columns])
+        theirs = main >= min(self.ids[column] for column in columns)  # ids count up
         return dict(zip(sampled.numbers[theirs].tolist(), main[theirs].tolist(), strict=True))
 
     def state(self) -> TopicSetState:

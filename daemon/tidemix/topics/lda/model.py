@@ -77,6 +77,12 @@ class Lda:
     def scale(self) -> float:
         return float(self.tables.tally["scale"].item())
 
+    @property
+    def _used(self) -> int:
+        """The words in use have ids below this."""
+        in_use = self.tables.frequency[::-1] > 0
+        return len(in_use) - int(in_use.argmax()) if in_use.any() else 0
+
     def learn(self, bags: Bags, steps: Floats, given: Mixtures | None = None) -> Mixtures:
         """Fit each document, then learn from it with its step size, unless that is 0.
 
@@ -108,8 +114,7 @@ class Lda:
 
     def phi(self) -> Floats:
         """[topic, word]: smoothed probabilities, up to the last word in use."""
-        tables = self.tables
-        used = np.flatnonzero(tables.frequency).max(initial=-1) + 1
+        tables, used = self.tables, self._used
         frequency = tables.frequency[:used] + 1e-6 * self.scale
         mass = self.prior.beta * max(tables.tally["known_words"].item(), 1) * self.scale
         smoothed = tables.counts[:used].T + mass * frequency / frequency.sum()
@@ -121,8 +126,8 @@ class Lda:
 
     def clear(self, topic: int) -> None:
         """End a topic, and free its column."""
-        counts, totals, live, frequency, _ = self.tables
-        counts[np.flatnonzero(frequency > 0), topic] = totals[topic] = live[topic] = 0
+        counts, totals, live, *_ = self.tables
+        counts[: self._used, topic] = totals[topic] = live[topic] = 0
 
     def add(self, column: Floats) -> int:
         """Start a topic, and return its column. It takes its words from topics that had them."""

@@ -16,7 +16,6 @@ The prior has the shape of p, because under a flat one the first topics to learn
 take every document.
 """
 
-from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +92,7 @@ class Mixtures(NamedTuple):
 
     def replaced(self, rows: Integers, others: "Mixtures") -> "Mixtures":
         """A copy that has `others` in these rows."""
-        new = deepcopy(self)
+        new = Mixtures(*map(np.copy, self))
         new.topics[rows], new.weights[rows], new.fits[rows], new.coverage[rows] = others
         return new
 

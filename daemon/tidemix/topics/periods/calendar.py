@@ -30,6 +30,8 @@ class Calendar:
             self.lateness = settings.lateness // MILLISECOND
         self.reach = max(REACH, 3 * self.length) + self.lateness
         self._zone = ZoneInfo(settings.timezone)
+        fixed = self._zone.utcoffset(None)  # as in UTC, whose clock is never changed
+        self._fixed_offset = None if fixed is None else fixed // MILLISECOND
         self._months = 0 if period % MONTH else period // MONTH
         self._origin = 0 if self.length % (7 * DAY) else FIRST_MONDAY
         self._last = (0, 0)
@@ -41,9 +43,11 @@ class Calendar:
         return self._last
 
     def _edges(self, time: int) -> tuple[int, int]:
-        offset = self._offset(_date(time).astimezone(self._zone))
+        if (offset := self._fixed_offset) is None:
+            offset = self._offset(_date(time).astimezone(self._zone))
         local = time + offset - (time + offset - self._origin) % self.length
-        if self.length <= HOUR:  # the hour that comes twice in autumn has periods of its own
+        # The hour that comes twice in autumn has periods of its own.
+        if self._fixed_offset is not None or self.length <= HOUR:
             return local - offset, local - offset + self.length
         edges = [self._instant(local + step * self.length) for step in range(-1, 3)]
         start = max((edge for edge in edges if edge <= time), default=time)

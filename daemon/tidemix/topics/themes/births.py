@@ -4,7 +4,6 @@ The group is a story that has grown large, a burst of new words that no one stor
 a subject that `search.py` has found. Nothing limits how many are born but the evidence for each.
 """
 
-from collections import Counter
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
@@ -50,10 +49,10 @@ def large_stories(recent: Recent, published: Container[int]) -> list[int]:
     """The ids of the stories that are large and still running, largest first."""
     stories = recent.text.facts["story"]
     now, counted = stories[recent.back(1) :], stories[recent.reach(RECENT, 2) :]
-    least = max(2, LARGE_SHARE * len(now))
-    running = [id_ for id_, n in Counter(now.tolist()).items() if n >= least and id_ in published]
-    sizes = {id_: np.count_nonzero(counted == id_) for id_ in sorted(running)}
-    return sorted((id_ for id_ in sizes if sizes[id_] >= LARGE), key=lambda id_: -sizes[id_])
+    ids, sizes = np.unique(now, return_counts=True)
+    running = ids[sizes >= max(2, LARGE_SHARE * len(now))].tolist()
+    size = {id_: np.count_nonzero(counted == id_) for id_ in running if id_ in published}
+    return sorted((id_ for id_ in size if size[id_] >= LARGE), key=lambda id_: -size[id_])
 
 
 def sudden(
@@ -62,13 +61,12 @@ def sudden(
     """A birth for each story or burst that is unlike the `known` themes, and new or unexplained."""
     first = recent.reach(3 * RECENT, 4)
     (text, facts), latest = recent.since(first), recent.back(1) - first
-    before, now = (Usage.of(text.part(rows), words) for rows in np.s_[:latest, latest:])
-    bursts = list(_bursts(text, latest, before, now, known.top, seed))
+    whole = Usage.of(text, words)
+    bursts = list(_bursts(text, latest, whole, known.top, seed))
     counted = np.arange(text.size) >= recent.reach(RECENT, 2) - first
     groups = [(story, (facts["story"] == story) & counted) for story in stories]
     # Happenings that begin together can be taken for one story, which their bursts then part.
     groups = [group for group in groups if not _is_divided(group[1], bursts)]
-    whole = Usage(before.frequency + now.frequency, before.entries + now.entries)
     for story, members in groups + [(0, burst) for burst in bursts]:
         profile = Profile.within(text.where(members), whole)
         if known.covers(profile) or not profile.is_subject():
@@ -83,18 +81,18 @@ def sudden(
             yield Change("new", since, [], [column], story, facts["number"][members])
 
 
-def _bursts(
-    text: Bags, latest: int, before: Usage, now: Usage, known: TopWords, seed: int
-) -> Iterator[Mask]:
+def _bursts(text: Bags, latest: int, whole: Usage, known: TopWords, seed: int) -> Iterator[Mask]:
     """Groups of the documents from row `latest` on, by words that have leapt and lead no theme."""
-    least = max(LARGE, LARGE_SHARE * (text.size - latest))
-    common = np.flatnonzero(now.frequency >= BURST_DOCUMENTS)
+    window = text.part(slice(latest, None))
+    least, now = max(LARGE, LARGE_SHARE * window.size), Usage.of(window, len(whole.frequency))
+    common = window.words[now.frequency.take(window.words) >= BURST_DOCUMENTS]
+    observed, earlier_entries = now.frequency.take(common), max(whole.entries - now.entries, 1)
     # One use more than was seen, since a short past proves little of a word's rate.
-    expected = (before.frequency[common] + 1) * now.entries / before.entries
+    expected = (whole.frequency.take(common) - observed + 1) * float(now.entries) / earlier_entries
     risen = np.zeros(len(now.frequency) + 1, bool)  # with room for NO_WORD
-    risen[common[now.frequency[common] >= BURST * expected]] = True
+    risen[common[observed >= BURST * expected]] = True
     risen[known.words[:, :LEADING]] = False
-    bags = text.part(slice(latest, None)).only(risen)
+    bags = window.only(risen)
     if np.count_nonzero(chosen := bags.lengths >= 2) >= least:
         labels = np.full(text.size, -1)
         labels[latest:][chosen] = cluster(bags.where(chosen), seed, BURST_GROUPS)

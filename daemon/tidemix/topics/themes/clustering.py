@@ -61,10 +61,11 @@ def cluster(bags: Bags, seed: int, groups: int = GROUPS, drafts: int = 0) -> Int
 
 def _vectors(bags: Bags, frequency: Words, shared: Mask) -> Bags:
     """Unit tf-idf vectors, over the shared words numbered from 0."""
-    weights = bags.counts * np.log((bags.size + 1) / frequency[bags.words])
-    weights /= np.sqrt(np.bincount(bags.documents, weights**2))[bags.documents]
-    words = (shared.cumsum() - 1)[bags.words]
-    return Bags(words.astype(np.int32), weights.astype(np.float32), bags.starts)
+    documents = bags.documents
+    weights = bags.counts * np.log((bags.size + 1) / frequency.take(bags.words))
+    weights /= np.sqrt(np.bincount(documents, weights**2)).take(documents)
+    words = shared.cumsum(dtype=np.int32).take(bags.words) - 1
+    return Bags(words, weights.astype(np.float32), bags.starts)
 
 
 def _drafts(vectors: Bags, cuts: Integers) -> Bags:
@@ -108,16 +109,9 @@ def _join(labels: Integers, sums: Singles) -> Integers:
     # A document's likeness to itself is left out, or small groups would seem unlike any other.
     between = np.maximum(products.diagonal() - sizes, 1e-3)
     lengths = np.sqrt(between * sizes / np.maximum(sizes - 1, 1))
-    pairs = ~np.tri(len(sizes), dtype=bool)
-    while True:
-        cosines = pairs * products / (lengths[:, None] * lengths + 1e-9)
-        kept, gone = divmod(cosines.argmax(), len(cosines))
-        if cosines[kept, gone] < ALIKE:
-            return np.asarray((np.bincount(labels) > 0).cumsum()[labels] - 1)
-        labels[labels == gone] = kept
-        for table in (products, products.T, lengths):
-            table[kept] += table[gone]
-            table[gone] = 0
+    joined = np.arange(len(sizes))
+    _link(products, lengths, joined)
+    return np.asarray((np.bincount(joined, sizes) > 0).cumsum()[joined][labels] - 1)
 
 
 def _shared_words(vectors: Bags, labels: Integers) -> float:
@@ -125,6 +119,29 @@ def _shared_words(vectors: Bags, labels: Integers) -> float:
     frequency = np.bincount(vectors.words * (labels.max() + 1) + labels[vectors.documents])
     sizes = np.bincount(labels)
     return float(frequency @ (frequency - 1)) / max(float(sizes @ (sizes - 1)), 1)
+
+
+@kernel
+def _link(products: Floats, lengths: Floats, joined: Integers) -> None:
+    """Add up the groups' products and lengths as they join, and note which each has joined."""
+    while True:
+        kept = gone = 0
+        likest = -1.0
+        for one in range(len(lengths)):
+            for other in range(one + 1, len(lengths)):
+                cosine = products[one, other] / (lengths[one] * lengths[other] + 1e-9)
+                if cosine > likest:
+                    kept, gone, likest = one, other, cosine
+        if likest < ALIKE:
+            return
+        lengths[kept], lengths[gone] = lengths[kept] + lengths[gone], 0
+        for group in range(len(lengths)):
+            product = products[kept, group] + products[gone, group]
+            products[kept, group] = products[group, kept] = product
+            if joined[group] == gone:
+                joined[group] = kept
+        for group in range(len(lengths)):
+            products[gone, group] = products[group, gone] = 0
 
 
 @kernel
@@ -140,7 +157,10 @@ def _move(vectors: Bags, cuts: Integers, sums: Singles, work: Workspace, passes:
     for word in range(len(sums)):
         for group in range(len(squares)):
             squares[group] += sums[word, group] * sums[word, group]
+    last_move = 0
     for turn in range(passes * cuts.shape[1]):
+        if turn > last_move + cuts.shape[1]:
+            return
         document = turn % cuts.shape[1]
         _multiply(vectors, document, sums, dots)
         for cut in range(len(cuts)):
@@ -158,6 +178,7 @@ def _move(vectors: Bags, cuts: Integers, sums: Singles, work: Workspace, passes:
             squares[new] += 2 * dots[new] + 1
             if new != old:
                 cuts[cut, document] += new - old
+                last_move = turn
                 _add(vectors, document, sums, old, -1.0)
                 _add(vectors, document, sums, new, 1.0)
 

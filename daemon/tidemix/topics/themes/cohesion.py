@@ -5,14 +5,17 @@ correlation of two Poisson rates, estimated by factorial moments: about 1 if the
 together and 0 if apart, however long the documents and however many there are.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tidemix.kernel import kernel
 from tidemix.topics.bags import Bags, Groups
 from tidemix.topics.lda.model import Lda
 from tidemix.topics.themes.windows import KEPT_WINDOWS, Recent
-from tidemix_protocol.arrays import Floats, Integers, Mask, Singles
+from tidemix_protocol.arrays import Floats, Integers, Mask
 
 RANKED_WORDS = 60  # the words of a theme that the tests read; more add noise
 MIN_WORD_SHARE = 0.33  # of a word's uses, for it to anchor a theme; lower admits shared words
@@ -38,36 +41,85 @@ class Anchors(NamedTuple):
         return Groups(of_word, len(self.words))
 
 
-class ChangeTest(NamedTuple):
-    """Some themes, and three stages of text: from before a change, and two that would show it."""
+class _Sums(NamedTuple):
+    """Over the documents."""
 
-    since: int
-    columns: Integers
-    anchors: Anchors
-    stages: list[Bags]
-    hits: list[Singles]  # in each stage, [document, theme]: how many of its anchors it has
+    products: Floats  # Σab
+    squares: Floats  # Σ(ab)²
+    totals: Floats  # Σa
+    about: Integers
+
+
+class Cohesion(NamedTuple):
+    """Of some sets of words, in some text."""
+
+    value: Floats  # [set, set], with 0 on the diagonal
+    error: Floats  # [set, set]: its standard error
+    rates: Floats  # [set]: how many of its words the mean document has
+    about: Integers  # [set]: the documents that have two of its words or more
 
     @classmethod
-    def of(cls, lda: Lda, columns: Integers, recent: Recent, stage: int) -> "ChangeTest":
+    def of(cls, bags: Bags, sets: Groups) -> "Cohesion":
+        size = sets.size
+        sums = _Sums(*np.zeros((2, size, size)), np.zeros(size), np.zeros(size, np.int64))
+        _add_up(bags, sets.of_word, sums, np.zeros(size, np.int64), np.empty(size + 1, np.int64))
+        alone = np.sqrt(np.maximum(sums.products.diagonal() - sums.totals, 1))
+        scale, rates = alone[:, None] * alone, sums.totals / max(bags.size, 1)
+        np.fill_diagonal(sums.products, 0)
+        return cls(sums.products / scale, np.sqrt(sums.squares + 1) / scale, rates, sums.about)
+
+
+class ChangeTest:
+    """Some themes, and three stages of text: from before a change, and two that would show it.
+
+    The last stage mostly shows that nothing has changed, and then the others are never read.
+    """
+
+    def __init__(self, lda: Lda, columns: Integers, recent: Recent, stage: int) -> None:
         """Each later stage has `stage` windows, and the earlier one up to three times as many."""
-        spans = [
-            recent.text.part(slice(recent.back(first * stage), recent.back(end * stage)))
+        self.columns, self.anchors = columns, Anchors.of(lda, columns)
+        self._text, self._groups = recent.text, self.anchors.groups(lda.words)
+        self._spans = [
+            slice(recent.back(first * stage), recent.back(end * stage))
             for first, end in ((KEPT_WINDOWS, 3), (2, 1), (1, 0))
         ]
-        anchors, stages = Anchors.of(lda, columns), [span.bags for span in spans]
-        groups = anchors.groups(lda.words)
-        return cls(spans[1].start, columns, anchors, stages, [bags.hits(groups) for bags in stages])
+        self.latest = Cohesion.of(recent.text.bags.part(self._spans[2]), self._groups)
+
+    @property
+    def since(self) -> int:
+        return self._text.part(self._spans[1]).start
+
+    @cached_property
+    def stages(self) -> list[Bags]:
+        return list(map(self._text.bags.part, self._spans))
+
+    @cached_property
+    def earlier(self) -> list[Cohesion]:
+        """In the first two stages."""
+        return [Cohesion.of(bags, self._groups) for bags in self.stages[:2]]
 
 
-def documents_about(hits: Singles) -> Integers:
-    """For each column of `hits`, the documents that have two of its words or more."""
-    return np.asarray(np.einsum("dk->k", hits >= 2, dtype=np.int32))
-
-
-def cohesion(hits: Singles) -> tuple[Floats, Floats]:
-    """The cohesion of each two columns of `hits`, and its standard error."""
-    squares = hits * hits
-    products, errors = (hits.T @ hits).astype(np.float64), squares.T @ squares
-    alone = np.sqrt(np.maximum(products.diagonal() - np.einsum("dk->k", hits), 1))
-    scale = np.outer(alone, alone)
-    return products / scale, np.sqrt(errors + 1) / scale
+@kernel
+def _add_up(
+    bags: Bags, set_of: NDArray[np.int16], sums: _Sums, hits: Integers, hit_sets: Integers
+) -> None:
+    """`hit_sets` lists the sets of which the document in hand has `hits`."""
+    products, squares, totals, about = sums
+    for document in range(len(bags.starts) - 1):
+        size = 0
+        for entry in range(bags.starts[document], bags.starts[document + 1]):
+            own = set_of[np.uint32(bags.words[entry])]
+            if own >= 0:
+                hit_sets[size] = own
+                size += int(hits[own] == 0)
+                hits[own] += 1
+        for i in range(size):
+            one = hit_sets[i]
+            totals[one] += hits[one]
+            about[one] += hits[one] >= 2
+            for j in range(size):
+                product = hits[one] * hits[hit_sets[j]]
+                products[one, hit_sets[j]] += product
+                squares[one, hit_sets[j]] += product * product
+        for i in range(size):
+            hits[hit_sets[i]] = 0

@@ -87,7 +87,7 @@ class Detector:
         for stage in sorted({1, max(1, windows // KEPT_WINDOWS)}):
             old = lda.tables.live & (lives["age"] >= MIN_AGE * stage)
             if self._completed % stage == 0 and old.any():
-                test = ChangeTest.of(lda, old.nonzero()[0], recent, stage)
+                test = ChangeTest(lda, old.nonzero()[0], recent, stage)
                 yield from find_merges(lda, test)
                 yield from find_splits(lda, test, fading=lives["shortfall"][old] > 0)
 

@@ -8,9 +8,12 @@ them, before it learns them. Death is a one-sided CUSUM (Page, 1954). For a wind
 A surge is a mass that a Poisson count at SURGE times the theme's usual rate would not reach.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from tidemix.kernel import inner, kernel
 from tidemix_protocol.arrays import Floats, Mask
 
 FADED = 0.3  # of its usual support; higher takes a lull for a death
@@ -54,41 +57,53 @@ def add_periods(lives: Lives, mass: Floats, support: Floats) -> None:
 
 def end_window(lives: Lives, start: int, documents: int) -> tuple[Mask, Floats]:
     """Returns which themes are proven dead, and each one's surge: times its recent share, or 0."""
-    dead, surges = _deaths(lives, start, documents), _surges(lives, documents)
-    lives["age"] += 1
-    lives["mass"] = lives["support"] = 0
+    dead, surges = np.zeros(len(lives), bool), np.zeros(len(lives))
+    _end_window(lives, start, documents, dead, surges)
     return dead, surges
 
 
-def _deaths(lives: Lives, start: int, documents: int) -> Mask:
+@kernel
+def _end_window(lives: Lives, start: int, documents: int, dead: Mask, surges: Floats) -> None:
+    for column in range(len(lives)):
+        life = lives[column]
+        dead[column], surges[column] = _is_dead(life, start, documents), _surge(life, documents)
+        life.age += 1
+        life.mass = life.support = 0
+
+
+@inner
+def _is_dead(life: Any, start: int, documents: int) -> bool:
     """One window proves nothing: a second must confirm it."""
-    share, support = lives["mass"] / documents, lives["support"] / documents
-    was_fading = lives["shortfall"] > 0
-    lives["faded_since"][~was_fading] = start
-    faded = np.maximum(
-        FADED, FADED_IF_LARGE - NOISE / np.sqrt(lives["usual_share"] * documents + 1)
-    )
-    bar = faded * np.maximum(lives["usual_support"], MIN_USUAL_SUPPORT)
-    fading = (share <= STILL_THERE * lives["usual_share"]) | (support < FADED * MIN_USUAL_SUPPORT)
-    lives["shortfall"] = fading * np.maximum(0, lives["shortfall"] + (bar - support) * documents)
-    well = lives["shortfall"] == 0
-    lives["usual_windows"] += well
-    for usual, now in ((lives["usual_share"], share), (lives["usual_support"], support)):
-        cap = np.where(lives["usual_windows"] > 3, MAX_RISE * usual + MIN_USUAL_SUPPORT, 1)
-        usual[well] += (np.minimum(now, cap) - usual)[well] / lives["usual_windows"][well]
-    per_document = lives["usual_support"] + MIN_USUAL_SUPPORT
-    per_document /= lives["usual_share"] + MIN_USUAL_SHARE
-    return np.asarray(was_fading & (lives["shortfall"] >= DEATH_CUSUM_LIMIT * per_document))
+    share, support, was_fading = life.mass / documents, life.support / documents, life.shortfall > 0
+    if not was_fading:
+        life.faded_since = start
+    faded = max(FADED, FADED_IF_LARGE - NOISE / np.sqrt(life.usual_share * documents + 1))
+    bar = faded * max(life.usual_support, MIN_USUAL_SUPPORT)
+    fading = share <= STILL_THERE * life.usual_share or support < FADED * MIN_USUAL_SUPPORT
+    life.shortfall = max(0.0, life.shortfall + (bar - support) * documents) if fading else 0.0
+    if not life.shortfall:
+        life.usual_windows += 1
+        life.usual_share = _mean(life.usual_share, share, life.usual_windows)
+        life.usual_support = _mean(life.usual_support, support, life.usual_windows)
+    per_document = (life.usual_support + MIN_USUAL_SUPPORT) / (life.usual_share + MIN_USUAL_SHARE)
+    return bool(was_fading and life.shortfall >= DEATH_CUSUM_LIMIT * per_document)
 
 
-def _surges(lives: Lives, documents: int) -> Floats:
-    expected = (lives["recent_mass"] + 1) * documents / (lives["recent_documents"] + 1)
+@inner
+def _mean(usual: float, now: float, windows: float) -> float:
+    """Of so many windows, of which the last has `now`."""
+    most = MAX_RISE * usual + MIN_USUAL_SUPPORT if windows > 3 else 1.0
+    return usual + (min(now, most) - usual) / windows
+
+
+@inner
+def _surge(life: Any, documents: int) -> float:
+    expected = (life.recent_mass + 1) * documents / (life.recent_documents + 1)
     bar = SURGE * expected + SURGE_Z_SCORE * np.sqrt(SURGE * expected + 1)
-    surges = np.where(lives["mass"] > bar, lives["mass"] / expected, 0)
     kept = 1 - 1 / SURGE_MEMORY
-    lives["recent_documents"] = kept * lives["recent_documents"] + documents
-    lives["recent_mass"] = kept * lives["recent_mass"] + lives["mass"]
-    return surges
+    life.recent_documents = kept * life.recent_documents + documents
+    life.recent_mass = kept * life.recent_mass + life.mass
+    return float(life.mass / expected) if life.mass > bar else 0.0
 
 
 def begin_life(life: np.void, mass: float, support: float, documents: int) -> None:

@@ -11,8 +11,7 @@ from tidemix.topics.themes.cohesion import (
     TOGETHER,
     Anchors,
     ChangeTest,
-    cohesion,
-    documents_about,
+    Cohesion,
 )
 from tidemix.topics.themes.windows import Window
 from tidemix_protocol.arrays import Integers, Mask
@@ -26,26 +25,23 @@ MIN_DOCUMENTS = 10  # with two of its anchors; a theme with fewer seems to coher
 
 def find_merges(lda: Lda, test: ChangeTest) -> Iterator[Change]:
     """Themes whose cohesion has risen, and stayed so for a second stage."""
-    before, previous, hits = test.hits
-    latest, latest_error = cohesion(hits)
-    linked = latest > np.maximum(TOGETHER, MIN_Z_SCORE * latest_error)
-    np.fill_diagonal(linked, False)
-    if linked.any():  # it seldom is, and the other stages are spared
-        was, was_error = cohesion(before)
-        for now, error in (cohesion(previous), (latest, latest_error)):
-            linked &= (now > TOGETHER) & (now - was > MIN_Z_SCORE * np.hypot(error, was_error))
-        in_use = np.minimum(previous.mean(0), hits.mean(0)) > STILL_USED * before.mean(0)
-        linked &= np.outer(in_use, in_use)
-    return _merges(lda, test.columns, linked, test.since)
+    latest = test.latest
+    linked = latest.value > np.maximum(TOGETHER, MIN_Z_SCORE * latest.error)
+    if linked.any():
+        was, previous = test.earlier
+        for now in (previous, latest):
+            rise, error = now.value - was.value, np.sqrt(now.error**2 + was.error**2)
+            linked &= (now.value > TOGETHER) & (rise > MIN_Z_SCORE * error)
+        in_use = np.minimum(previous.rates, latest.rates) > STILL_USED * was.rates
+        yield from _merges(lda, test.columns, linked & np.outer(in_use, in_use), test.since)
 
 
 def find_duplicates(lda: Lda, recent: Window) -> Iterator[Change]:
     """Themes that began apart, as from two stories of one affair, and are about one subject."""
     columns = np.flatnonzero(lda.tables.live)
-    hits = recent.bags.hits(Anchors.of(lda, columns).groups(lda.words))
-    now, error = cohesion(hits)
-    measured = documents_about(hits) >= MIN_DOCUMENTS
-    least = np.triu(now - 2 * error, 1) * np.outer(measured, measured)
+    now = Cohesion.of(recent.bags, Anchors.of(lda, columns).groups(lda.words))
+    measured = now.about >= MIN_DOCUMENTS
+    least = np.triu(now.value - 2 * now.error, 1) * np.outer(measured, measured)
     # Only the likest pair: a chain of pairs that are alike can join subjects that are not.
     linked = (least > ONE_SUBJECT) & (least == least.max())
     return _merges(lda, columns, linked | linked.T, recent.start)

@@ -28,21 +28,19 @@ class Usage(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """The arrays have an entry for each word that the group uses, in order of id."""
+    """A group of documents. The arrays have an entry for each word that it uses, in order of id."""
 
-    documents: int
+    bags: Bags
     words: Words
     observed: Integers  # the documents that have the word
     expected: Floats  # those that would, if this were any other text
-    counts: Floats
 
     @classmethod
     def of(cls, bags: Bags, other: Usage | None) -> "Profile":
         """The documents in `bags`, against `other` text."""
-        words, index, observed = np.unique(bags.words, return_inverse=True, return_counts=True)
-        counts = np.bincount(index, bags.counts, len(words)).astype(np.float64)
+        words, observed = np.unique(bags.words, return_counts=True)
         expected = other.rates(words) * len(bags.words) if other else np.zeros(len(words))
-        return cls(bags.size, words, observed, expected, counts)
+        return cls(bags, words, observed, expected)
 
     @classmethod
     def within(cls, bags: Bags, whole: Usage) -> "Profile":
@@ -59,13 +57,13 @@ class Profile(NamedTuple):
         excess = np.maximum(self.observed - self.expected, 0)
         distinct = np.linalg.norm(excess) > MIN_EXCESS * np.linalg.norm(self.observed)
         shared = self.observed @ (self.observed - 1)
-        return bool(distinct and shared < ONE_TEXT * (self.documents - 1) * self.observed.sum())
+        return bool(distinct and shared < ONE_TEXT * (self.bags.size - 1) * self.observed.sum())
 
     def column(self, words: int) -> Floats:
         """[word]: the counts with which a theme about these documents starts."""
-        column = np.zeros(words)
+        column = np.bincount(self.bags.words, self.bags.counts, words).astype(float, copy=False)
         unusual = 1 - np.maximum(self.expected, DISCOUNT) / self.observed
-        column[self.words] = self.counts * np.maximum(unusual, 0)
+        column[self.words] *= np.maximum(unusual, 0)
         return column
 
     def cosines(self, themes: TopWords) -> Floats:

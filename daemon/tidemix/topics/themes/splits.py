@@ -19,8 +19,7 @@ from tidemix.topics.themes.cohesion import (
     MIN_Z_SCORE,
     TOGETHER,
     ChangeTest,
-    cohesion,
-    documents_about,
+    Cohesion,
 )
 from tidemix_protocol.arrays import Integers, Mask, Singles
 
@@ -30,9 +29,10 @@ EDGE = 0.4  # words this near the cut, in root mean squares, belong to both side
 
 def find_splits(lda: Lda, test: ChangeTest, fading: Mask) -> Iterator[Change]:
     """`fading` marks the themes that are left out, as they seem to come apart while they end."""
-    about = list(map(documents_about, test.hits))
-    tested = np.flatnonzero((np.min(about, 0) >= MIN_DOCUMENTS) & ~fading)
-    if not len(tested):
+    used = (test.latest.about >= MIN_DOCUMENTS) & ~fading
+    for stage in test.earlier if used.any() else ():
+        used &= stage.about >= MIN_DOCUMENTS
+    if not len(tested := np.flatnonzero(used)):
         return
     anchors = [test.anchors.words[topic][test.anchors.owned[topic]] for topic in tested]
     pairs = _pairs(anchors, test.stages, lda.words)
@@ -49,16 +49,14 @@ def find_splits(lda: Lda, test: ChangeTest, fading: Mask) -> Iterator[Change]:
 
 def _confirm(lda: Lda, test: ChangeTest, column: int, halves: Groups) -> Change | None:
     """If the fall is sure, each word's counts go to the side whose documents use it more."""
-    before, *later = (bags.hits(halves) for bags in test.stages)
-    (was, was_error), (now, error) = (np.array(cohesion(h))[:, 0, 1] for h in (before, later[1]))
-    hits = np.vstack(later)
-    about = [(hits.sum(1) >= 2) & (hits[:, side] > hits[:, 1 - side]) for side in (0, 1)]
-    if (
-        was - now <= MIN_Z_SCORE * np.hypot(error, was_error)
-        or np.sum(about, 1).min() < MIN_DOCUMENTS / 2
-    ):
+    was, now = (Cohesion.of(bags, halves) for bags in test.stages[::2])
+    if (was.value - now.value <= MIN_Z_SCORE * np.hypot(now.error, was.error))[0, 1]:
         return None
     bags = Bags.join(test.stages[1:])
+    hits = bags.sums(halves.of_word[:, None] == [0, 1])
+    about = [(hits.sum(1) >= 2) & (hits[:, side] > hits[:, 1 - side]) for side in (0, 1)]
+    if np.sum(about, 1).min() < MIN_DOCUMENTS / 2:
+        return None
     claims = [
         bags.where(documents).document_frequency(lda.words) ** 2.0 + 0.1 for documents in about
     ]
