@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemix.topics.bags import Bags, Words
+from tidemix.topics.lda.top_words import TopWords
 from tidemix.topics.themes.births import Known, onset
 from tidemix.topics.themes.change import Change
 from tidemix.topics.themes.clustering import RAREST, SMALLEST, cluster
@@ -107,7 +108,7 @@ def _weights(text: Window, numbers: Words, known: Known) -> tuple[Floats, Single
     """The idf of each shared word, and [shared word, theme]: the themes as unit vectors."""
     frequency, (words, counts) = text.bags.document_frequency(len(numbers)), known.top
     shared, own = (np.log((text.size + 1) / (frequency[at] + 1)) for at in (numbers >= 0, words))
-    return shared, _columns(numbers[words], _unit(counts, own), len(shared) + 1)
+    return shared, _columns(numbers[words], _unit(counts, own), len(shared))
 
 
 def _candidates(
@@ -115,17 +116,29 @@ def _candidates(
 ) -> Mask:
     """[document, candidate]: whether it is a member. `usual` has each word's rate."""
     training, (older, facts) = bags.part(stages.older), stages.text.part(stages.older)
-    rivals, rates = bags.sums(themes).max(1, initial=0)[:, None], DRIFT * usual
+    rates, rivals = DRIFT * usual, _highest(training.sums(themes))
     members = _seeds(training, rates * len(older.words), facts["fit"] == 0, seed)
     for _ in range(ROUNDS - 1):
-        vectors = _vectors(training, older.lengths, members, rates, idf)
-        scores, hits = training.sums(vectors), training.sums(np.sign(vectors))
-        members = (scores > rivals[stages.older]) & (hits >= 2)
+        scores, sure = _scores(training, _vectors(training, older.lengths, members, rates, idf))
+        members = sure & (scores > rivals)
     vectors = _vectors(training, older.lengths, members, rates, idf)
-    bags = bags.only(vectors.sum(1) > 0)
-    scores, hits = bags.sums(vectors), bags.sums(np.sign(vectors))
-    floor = scores[stages.ordinary].mean(0) + MEMBER_Z_SCORE * scores[stages.ordinary].std(0)
-    return np.asarray((scores > rivals) & (scores > floor) & (hits >= 2))
+    scores, sure = _scores(bags.only(vectors.any(1)), vectors)
+    ordinary = scores[stages.ordinary]
+    members = sure & (scores > ordinary.mean(0) + MEMBER_Z_SCORE * ordinary.std(0))
+    tried = members.any(1)
+    members[tried] &= scores[tried] > _highest(bags.where(tried).sums(themes))
+    return members
+
+
+def _scores(bags: Bags, vectors: Singles) -> tuple[Singles, Mask]:
+    """[document, subject]: its score, and whether that rests on two words or more."""
+    scores, hits = np.hsplit(bags.sums(np.hstack([vectors, np.sign(vectors)])), 2)
+    return scores, hits >= 2
+
+
+def _highest(scores: Singles) -> Singles:
+    """Of each row. `max` takes several times as long on short rows."""
+    return np.take_along_axis(scores, scores.argmax(1)[:, None], 1)
 
 
 def _seeds(bags: Bags, expected: Floats, strays: Mask, seed: int) -> Mask:
@@ -146,17 +159,16 @@ def _seeds(bags: Bags, expected: Floats, strays: Mask, seed: int) -> Mask:
 
 def _vectors(bags: Bags, lengths: Integers, members: Mask, rates: Floats, idf: Floats) -> Singles:
     """[word, subject]: unit vectors, each of as many words as a theme's, to compete fairly."""
-    members, size = members[:, members.sum(0) >= SMALLEST], min(RANKED_WORDS, len(rates))
+    members = members[:, members.sum(0) >= SMALLEST]
     expected = np.outer((lengths @ members).astype(np.float32), rates.astype(np.float32))
-    lack = np.maximum(expected, 1) - bags.frequencies(members, len(rates))
-    top = np.argpartition(lack, size - 1)[:, :size]
-    excess = np.maximum(-np.take_along_axis(lack, top, 1), 0)
-    return _columns(top, _unit(excess, idf[top]), len(rates))
+    excess = bags.frequencies(members, len(rates)) - np.maximum(expected, 1)
+    words, counts = TopWords.of(excess, RANKED_WORDS)
+    return _columns(words, _unit(counts, idf[words]), len(rates))
 
 
 def _columns(words: NDArray[np.integer], weights: Floats, size: int) -> Singles:
-    """[word, vector], from each vector's words and their weights."""
-    columns = np.zeros((size, len(words)), np.float32)
+    """[word, vector], from each vector's words and their weights. A last row takes NO_WORD."""
+    columns = np.zeros((size + 1, len(words)), np.float32)
     columns[words, np.arange(len(words))[:, None]] = weights
     return columns
 
