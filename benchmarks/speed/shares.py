@@ -20,8 +20,8 @@ STAGES = {
     "parse JSON": ["formats.json.fast:FastReader._parse"],
     "decode": ["formats.decoder:Decoder.decode"],
     "tokenize": ["topics.text.tokenizer:Tokenizer.cut"],
-    "learn": ["blend.learner:Blend.advance", "topics.learner:TopicModel.learn"],
-    "publish": ["blend.job:BlendLearner._next_snapshot", "topics.themes.tracker:Themes.close"],
+    "learn": ["blend.learner:Blend.advance", "topics.engine:TopicEngine.advance"],
+    "publish": ["blend.job:BlendLearner._next_snapshot", "topics.themes.tracker:Themes._close"],
     "commit": ["runtime.worker:Worker._commit"],
     "other": ["runtime.worker:Worker.run", "cli.run:run_files", "cli.run:run_daemon"],
 }

@@ -71,7 +71,9 @@ def test_cohesion_is_the_share_of_documents_that_two_sets_have_in_common(togethe
     hits = rng.poisson(length * np.stack([first, second], 1))
     words = np.tile(np.arange(2, dtype=np.int32), len(hits)).repeat(hits.ravel())
     bags = Bags(words, np.ones(len(words), np.float32), np.append(0, hits.sum(1).cumsum()))
-    assert Cohesion.of(bags, Groups.of([[0], [1]], 2)).value[0, 1] == pytest.approx(together, abs=0.03)
+    assert Cohesion.of(bags, Groups.of([[0], [1]], 2)).value[0, 1] == pytest.approx(
+        together, abs=0.03
+    )
 
 
 def test_a_model_that_is_given_a_copys_mixtures_learns_what_it_would_have_found_itself():

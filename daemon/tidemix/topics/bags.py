@@ -107,6 +107,11 @@ class Bags(NamedTuple):
         return Bags(self.words[: self.starts[-1]], self.counts[: self.starts[-1]], self.starts)
 
 
+def distinct(words: Words) -> Words:
+    """Each of the words once, in the order of their first use."""
+    return Bags.of(Corpus(words, np.array([0, len(words)]))).words
+
+
 class Groups(NamedTuple):
     """Sets of words that do not overlap. A word in none of them has -1."""
 

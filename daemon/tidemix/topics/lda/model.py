@@ -115,7 +115,8 @@ class Lda:
     def phi(self) -> Floats:
         """[topic, word]: smoothed probabilities, up to the last word in use."""
         tables, used = self.tables, self._used
-        frequency = tables.frequency[:used] + 1e-6 * self.scale
+        # A word that has not been seen for long is rare, but far from impossible.
+        frequency = np.maximum(tables.frequency[:used], KNOWN_FREQUENCY * self.scale)
         mass = self.prior.beta * max(tables.tally["known_words"].item(), 1) * self.scale
         smoothed = tables.counts[:used].T + mass * frequency / frequency.sum()
         return np.asarray(smoothed / (tables.totals[:, None] + mass))

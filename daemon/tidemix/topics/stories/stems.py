@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemix.kernel import inner
+from tidemix.topics.bags import distinct
 from tidemix.topics.stories.tables import Record, Records
 from tidemix_protocol.arrays import Mask
 
@@ -44,7 +45,8 @@ class Stems:
         if not self._first_with:  # as after a restore
             firsts = np.flatnonzero(stems == np.arange(1, len(stems) + 1)).tolist()
             self._first_with = {stem(id_to_word[word]): word for word in firsts}
-        new = list(dict.fromkeys(text[stems[text] == 0].tolist()))
+        used = distinct(text)
+        new = used[stems[used] == 0].tolist()
         stems[new] = [self._first_with.setdefault(stem(id_to_word[word]), word) + 1 for word in new]
 
     def forget(self, is_forgotten: Mask) -> None:

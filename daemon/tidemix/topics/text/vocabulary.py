@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tidemix.topics.bags import distinct
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.text.corpus import Corpus, Tokens
 from tidemix.topics.text.keys import KeyedCorpus
@@ -89,11 +90,10 @@ class Vocabulary:
 
     def _admit(self, tokens: Tokens) -> int:
         """Give ids to new words while there is room. Returns the number of documents reached."""
-        unknown = np.flatnonzero(self._id_of_token.take(tokens.words) == UNKNOWN)
-        if not len(unknown):
+        used, room = distinct(tokens.words), self._settings.vocabulary - len(self._ids)
+        new = used[self._id_of_token.take(used) == UNKNOWN][:room].tolist()
+        if not new:
             return tokens.size
-        room = self._settings.vocabulary - len(self._ids)
-        new = list(dict.fromkeys(tokens.words[unknown].tolist()))[:room]
         words = list(map(self._tokenizer.words.__getitem__, new))
         reused = [self._free.pop() for _ in new[: len(self._free)]]
         ids = [*reused, *range(len(self.id_to_word), len(self.id_to_word) + len(new) - len(reused))]

@@ -161,7 +161,8 @@ def _vectors(bags: Bags, lengths: Integers, members: Mask, rates: Floats, idf: F
     """[word, subject]: unit vectors, each of as many words as a theme's, to compete fairly."""
     members = members[:, members.sum(0) >= SMALLEST]
     expected = np.outer((lengths @ members).astype(np.float32), rates.astype(np.float32))
-    excess = bags.frequencies(members, len(rates)) - np.maximum(expected, 1)
+    # Many rare words have the same excess, and of those the rarest say most.
+    excess = bags.frequencies(members, len(rates)) - np.maximum(expected, 1 + expected / 1000)
     words, counts = TopWords.of(excess, RANKED_WORDS)
     return _columns(words, _unit(counts, idf[words]), len(rates))
 
