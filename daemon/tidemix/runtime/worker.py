@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 # These bound the memory that waits for a commit, and the time that a transaction stays open.
 MOST_OUTPUTS = 20_000
 MOST_BYTES = 32 << 20
+# A commit rewrites the state, so the messages of a large one may take more.
+BYTES_PER_STATE_BYTE, MOST_BYTES_WITH_STATE = 8, 96 << 20
 # In a backlog, sudden changes wait this long: a restless stream has one in every batch.
 URGENT_SECONDS = 0.5
 # In the midst of a file nobody waits for a commit, which only bounds the work that a kill repeats.
@@ -136,8 +138,9 @@ class Worker:
         return not self.stopping.is_set()
 
     def _due(self, task: Task, drained: bool) -> bool:
-        work = task.work
-        if len(work.outputs) >= MOST_OUTPUTS or work.size >= MOST_BYTES:
+        work, room = task.work, BYTES_PER_STATE_BYTE * self.status.state_bytes
+        room = max(MOST_BYTES, min(room, MOST_BYTES_WITH_STATE))
+        if len(work.outputs) >= MOST_OUTPUTS or work.size >= room:
             return True
         if (drained or task.stalled) and self.commit_when_drained.is_set():
             return True

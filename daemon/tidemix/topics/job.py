@@ -61,7 +61,8 @@ class TopicLearner(Merging[list[Document], Any]):
             self.model = TopicModel.restore(stored.model, settings)
         else:
             self.model = TopicModel(settings, checkpoint.progress.generation)
-        self._evolution, self._decode = stored and stored.evolution, lru_cache(1)(Evolution.decode)
+        self._evolution = stored.evolution if stored else None
+        self._decode = lru_cache(1)(Evolution.decode)
         self.records_at_once = _ENTRIES_AT_ONCE // max(settings.count or 0, MAX_THEMES)
         self._has_learned = self._disordered = False
         self.model.members = self._members = MemberLog()

@@ -92,7 +92,8 @@ class Mixtures(NamedTuple):
 
     def replaced(self, rows: Integers, others: "Mixtures") -> "Mixtures":
         """A copy that has `others` in these rows."""
-        new = Mixtures(*map(np.copy, self))
+        topics, weights, fits, coverage = self
+        new = Mixtures(topics.copy(), weights.copy(), fits.copy(), coverage.copy())
         new.topics[rows], new.weights[rows], new.fits[rows], new.coverage[rows] = others
         return new
 

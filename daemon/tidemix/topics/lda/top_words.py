@@ -46,7 +46,7 @@ class TopWords(NamedTuple):
     def extended(self, column: Floats) -> "TopWords":
         """A copy with one more row, for a topic that has these counts of each word."""
         row = TopWords.of(column[None].astype(np.float32), self.words.shape[1])
-        return TopWords(*map(np.concatenate, zip(self, row, strict=True)))
+        return TopWords(np.vstack([self.words, row.words]), np.vstack([self.counts, row.counts]))
 
     def updated(self, counts: Singles, topics: Integers, used_words: Integers) -> "TopWords":
         """A copy in which these topics' rows follow `counts`, which is [word, topic]."""

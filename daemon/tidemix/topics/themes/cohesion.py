@@ -61,7 +61,8 @@ class Cohesion(NamedTuple):
     @classmethod
     def of(cls, bags: Bags, sets: Groups) -> "Cohesion":
         size = sets.size
-        sums = _Sums(*np.zeros((2, size, size)), np.zeros(size), np.zeros(size, np.int64))
+        products, squares = np.zeros((2, size, size))
+        sums = _Sums(products, squares, np.zeros(size), np.zeros(size, np.int64))
         _add_up(bags, sets.of_word, sums, np.zeros(size, np.int64), np.empty(size + 1, np.int64))
         alone = np.sqrt(np.maximum(sums.products.diagonal() - sums.totals, 1))
         scale, rates = alone[:, None] * alone, sums.totals / max(bags.size, 1)

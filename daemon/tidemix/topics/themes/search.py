@@ -122,12 +122,12 @@ def _candidates(
         scores, sure = _scores(training, _vectors(training, older.lengths, members, rates, idf))
         members = sure & (scores > rivals)
     vectors = _vectors(training, older.lengths, members, rates, idf)
-    scores, sure = _scores(bags.only(vectors.any(1)), vectors)
+    scores, sure = _scores(bags.only(vectors.sum(1) > 0), vectors)
     ordinary = scores[stages.ordinary]
     members = sure & (scores > ordinary.mean(0) + MEMBER_Z_SCORE * ordinary.std(0))
     tried = members.any(1)
     members[tried] &= scores[tried] > _highest(bags.where(tried).sums(themes))
-    return members
+    return np.asarray(members)
 
 
 def _scores(bags: Bags, vectors: Singles) -> tuple[Singles, Mask]:

@@ -18,9 +18,9 @@ Packed = bytes
 def pack(
     value: bytes | None, key: bytes | None = None, headers: Mapping[str, bytes] | None = None
 ) -> Packed:
-    fields = [_field(key), _field(value), _varint(len(headers or ()))]
+    fields = [*_field(key), *_field(value), _varint(len(headers or ()))]
     for name, content in (headers or {}).items():
-        fields += _field(name.encode()), _field(content)
+        fields += *_field(name.encode()), *_field(content)
     return b"".join(fields)
 
 
@@ -51,8 +51,8 @@ def records(batch: Sequence[Packed]) -> bytes:
     return b"".join(fields)
 
 
-def _field(content: bytes | None) -> bytes:
-    return _varint(-1) if content is None else _varint(len(content)) + content
+def _field(content: bytes | None) -> tuple[bytes, bytes]:
+    return (_varint(-1), b"") if content is None else (_varint(len(content)), content)
 
 
 @lru_cache(maxsize=1 << 14)
