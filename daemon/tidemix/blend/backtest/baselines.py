@@ -7,6 +7,7 @@ the records whose labels had arrived when the fold began.
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tidemix_protocol.arrays import Floats, Integers
 from tidemix_protocol.errors import TidemixError
 
 try:
+    from sklearn.base import clone
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -33,9 +35,10 @@ _FOLDS = 10
 _LEAST_TRAINING, _MOST_TRAINING = 50, 200_000  # records; the newest are taken
 _VALIDATION_SHARE = 0.2  # the newest part of the past, on which a setting is chosen
 _SELECTIONS = 100
-_PENALTIES = (0.1, 10.0, 1000.0)  # of the logistic stack's squared coefficients
+_PENALTIES = (1000.0, 10.0, 0.1)  # of the logistic stack's squared coefficients
 _CLIPS = (1e-2, 1e-4)  # how near to 0 a score may be, so that an exact 0 is no outlier
 _MOST_TREES = 500
+_BINS = 255  # the most that the trees take
 _MOST_SEGMENTS = 64
 
 
@@ -80,36 +83,34 @@ def ensemble_selection(history: History, past: slice, fold: slice) -> Floats:
 
 def logistic_stack(history: History, past: slice, fold: slice) -> Floats:
     """Stacking (Wolpert, 1992): logistic regression on the models' log-odds, and the segment."""
-
-    def fitted(clip: float, penalty: float, training: slice, test: slice) -> Floats:
-        def columns(rows: slice) -> Floats:
-            return np.hstack([_log_odds(history, rows, clip), _segments(history, past, rows)])
-
-        table = columns(training)
-        few = table.shape[1] * history.scores.shape[2] <= 200
-        model = LogisticRegression(
-            C=1 / penalty, solver="newton-cholesky" if few else "lbfgs", max_iter=300
-        )
-        model.fit(table, history.labels[training], _weights(history, training))
-        return _all_classes(history, model.predict_proba(columns(test)), model.classes_)
-
+    segments = _segments(history, past, slice(past.start, fold.stop))
     training, validation = _split(past)
-    _, clip, penalty = min(
-        (_loss(history, validation, fitted(clip, penalty, training, validation)), clip, penalty)
-        for clip in _CLIPS
-        for penalty in _PENALTIES
-    )
-    return fitted(clip, penalty, past, fold)
+    trials = []
+    for clip in _CLIPS:
+        table = np.hstack([_log_odds(history, slice(past.start, fold.stop), clip), segments])
+        few = table.shape[1] * history.scores.shape[2] <= 500
+        # Each penalty starts from the answer to the one before.
+        model = LogisticRegression(
+            solver="newton-cholesky" if few else "lbfgs", max_iter=300, warm_start=True
+        )
+        for penalty in _PENALTIES:
+            model.set_params(C=1 / penalty)
+            model.fit(_cut(table, past, training), *_targets(history, training))
+            found = _probabilities(history, model, _cut(table, past, validation))
+            trials.append((_loss(history, validation, found), clone(model), table))
+    _, model, table = min(trials, key=itemgetter(0))
+    model.fit(_cut(table, past, past), *_targets(history, past))
+    return _probabilities(history, model, _cut(table, past, fold))
 
 
 def boosted_trees(history: History, past: slice, fold: slice) -> Floats:
     """Gradient boosting (Friedman, 2001) on the scores, their mean and the segment."""
-
-    def columns(rows: slice) -> Floats:
-        scores = history.scores[rows][:, _models_seen(history, _split(past)[0])]
-        mean = history.blend(np.ones(len(history.models)), rows)
-        table = np.concatenate([scores, mean[:, None]], axis=1)[:, :, _telling_classes(history)]
-        return np.hstack([table.reshape(len(table), -1), _segments(history, past, rows)])
+    (training, validation), rows = _split(past), slice(past.start, fold.stop)
+    mean = history.blend(np.ones(len(history.models)), rows)
+    scores = np.hstack([history.scores[rows][:, _models_seen(history, training)], mean[:, None]])
+    scores = scores[:, :, _telling_classes(history)].reshape(len(mean), -1)
+    binned = [_bins(column, _cut(column, past, past)) for column in scores.T]
+    table = np.column_stack([*binned, _segments(history, past, rows)])
 
     def fitted(trees: int, rows: slice, **validation: Any) -> Any:
         model = HistGradientBoostingClassifier(
@@ -120,22 +121,20 @@ def boosted_trees(history: History, past: slice, fold: slice) -> Floats:
             early_stopping=bool(validation),
             random_state=0,
         )
-        return model.fit(columns(rows), history.labels[rows], _weights(history, rows), **validation)
+        return model.fit(_cut(table, past, rows), *_targets(history, rows), **validation)
 
-    training, validation = _split(past)
     seen = np.isin(history.labels[validation], history.labels[training])
     trees = _MOST_TREES // 10
     if seen.any():
         trial = fitted(
             _MOST_TREES,
             training,
-            X_val=columns(validation)[seen],
+            X_val=_cut(table, past, validation)[seen],
             y_val=history.labels[validation][seen],
             sample_weight_val=history.weights[validation][seen],
         )
         trees = max(1, int(np.argmax(trial.validation_score_)))
-    model = fitted(trees, past)
-    return _all_classes(history, model.predict_proba(columns(fold)), model.classes_)
+    return _probabilities(history, fitted(trees, past), _cut(table, past, fold))
 
 
 BASELINES: dict[str, Fit] = {
@@ -150,10 +149,21 @@ def _split(past: slice) -> tuple[slice, slice]:
     return slice(past.start, cut), slice(cut, past.stop)
 
 
-def _weights(history: History, rows: slice) -> Floats:
-    """With a mean of 1, so that a penalty means the same whatever their scale."""
-    weights: Floats = history.weights[rows] / history.weights[rows].mean()
-    return weights
+def _cut(table: Floats, past: slice, rows: slice) -> Floats:
+    """Some rows of the history, from a table that begins with the past."""
+    return table[rows.start - past.start : rows.stop - past.start]
+
+
+def _targets(history: History, rows: slice) -> tuple[Integers, Floats]:
+    """Labels, and weights with a mean of 1, so that a penalty means the same at any scale."""
+    return history.labels[rows], history.weights[rows] / history.weights[rows].mean()
+
+
+def _bins(column: Floats, known: Floats) -> Floats:
+    """Each value's quantile among the known ones. With weights, scikit-learn's own take minutes."""
+    ranked = np.sort(known[~np.isnan(known)])
+    edges = ranked[np.arange(1, _BINS) * len(ranked) // _BINS] if len(ranked) else ranked
+    return np.where(np.isnan(column), np.nan, edges.searchsorted(column))
 
 
 def _loss(history: History, rows: slice, probabilities: Floats) -> float:
@@ -188,8 +198,8 @@ def _segments(history: History, past: slice, rows: slice) -> Floats:
     return np.asarray(history.segments[rows, None] == commonest, np.float64)
 
 
-def _all_classes(history: History, probabilities: Floats, classes: Integers) -> Floats:
+def _probabilities(history: History, model: Any, table: Floats) -> Floats:
     """A class that the past did not have gets probability 0."""
-    table = np.zeros((len(probabilities), history.scores.shape[2]))
-    table[:, classes] = probabilities
-    return table
+    probabilities = np.zeros((len(table), history.scores.shape[2]))
+    probabilities[:, model.classes_] = model.predict_proba(table)
+    return probabilities
