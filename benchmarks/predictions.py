@@ -45,11 +45,10 @@ def losses(probabilities: Floats, batch: ScoreBatch) -> Floats:
     return -np.log(np.maximum(probabilities[np.arange(len(batch)), batch.labels], FLOOR))
 
 
-def as_given(batch: ScoreBatch) -> tuple[dict[str, Floats], list[str | None]]:
+def as_given(batch: ScoreBatch) -> tuple[dict[str, Floats], list[str | None] | None]:
     """A batch's scores and segments, as a scorer has them."""
-    names = [*batch.segment_names, None]
     scores = {model: batch.scores[:, m] for m, model in enumerate(batch.models)}
-    return scores, [names[segment] for segment in batch.segments.tolist()]
+    return scores, batch.by_segment()
 
 
 def predict(snapshot: Snapshot, batch: ScoreBatch) -> Floats:

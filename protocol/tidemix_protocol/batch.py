@@ -68,6 +68,11 @@ class ScoreBatch:
         given = self.scores[:, :, 1] if self.scores.shape[2] == 2 else self.scores
         return dict(zip(self.models, given.swapaxes(0, 1), strict=True))
 
+    def by_segment(self) -> list[str | None] | None:
+        """The segments as a scorer passes them."""
+        names = np.array([*self.segment_names, None], object)
+        return names[self.segments].tolist() if self.segment_names else None
+
     @staticmethod
     def from_arrays(
         labels: ArrayLike,

@@ -4,7 +4,7 @@ import sys
 from itertools import chain
 from typing import Any
 
-import orjson
+from msgspec import Struct, json
 
 from tidemix.cli.reading import decoded_batches
 from tidemix.formats.scores import ScoreDecoder
@@ -12,6 +12,10 @@ from tidemix.settings import Settings
 from tidemix.transport.port import Backend
 from tidemix_protocol import FeatureModel, ScoreBatch, Snapshot
 from tidemix_protocol.errors import TidemixError
+
+
+class _Line(Struct, gc=False):
+    p: Any
 
 
 def predict(backend: Backend, settings: Settings, file: str) -> None:
@@ -26,7 +30,7 @@ def predict(backend: Backend, settings: Settings, file: str) -> None:
         for records, rows in runs:
             for row, p in zip(rows.tolist(), _predictions(snapshot, records, file), strict=True):
                 predictions[row] = p
-        sys.stdout.buffer.writelines(orjson.dumps({"p": p}) + b"\n" for p in predictions)
+        sys.stdout.buffer.write(json.Encoder().encode_lines(map(_Line, predictions)))
         sys.stdout.flush()
 
 
@@ -42,10 +46,9 @@ def find_model(backend: Backend, snapshot: Snapshot) -> FeatureModel | None:
 
 
 def _predictions(snapshot: Snapshot, records: ScoreBatch, file: str) -> list[Any]:
-    names = [*records.segment_names, None]
-    segments = [names[code] for code in records.segments.tolist()]
+    scores, segments = records.by_model(), records.by_segment()
     try:
-        predicted = snapshot.predict_batch(records.by_model(), segments, records.features)
+        predicted = snapshot.predict_batch(scores, segments, records.features)
     except ValueError as error:
         raise TidemixError(f"{file}: {error}") from None
     return list(predicted.tolist())

@@ -77,11 +77,11 @@ class _Scorer:
         snapshot = self._snapshot or Snapshot(
             version=0, weights=dict.fromkeys(scores, 1 / len(scores))
         )
-        predicted = snapshot.predict_batch(scores, _segments(batch), batch.features)
+        predicted = snapshot.predict_batch(scores, batch.by_segment(), batch.features)
         blended = np.full_like(predicted, self._base_rate() or np.nan)
         if scored.any():
             batch = batch if scored.all() else batch[scored]
-            blended[scored] = snapshot.blend_batch(batch.by_model(), _segments(batch))
+            blended[scored] = snapshot.blend_batch(batch.by_model(), batch.by_segment())
         return by_class(predicted, 1), by_class(blended, 1)
 
     def _base_rate(self) -> float | None:
@@ -91,11 +91,6 @@ class _Scorer:
 
 def _has_score(batch: ScoreBatch) -> Mask:
     return np.asarray(~np.isnan(batch.scores[:, :, 0]).all(axis=1))
-
-
-def _segments(batch: ScoreBatch) -> list[str | None] | None:
-    names = [*batch.segment_names, None]
-    return [names[code] for code in batch.segments.tolist()] if batch.segment_names else None
 
 
 def replay(batches: Sequence[ScoreBatch], settings: BlendSettings, delay: timedelta) -> Replayed:
