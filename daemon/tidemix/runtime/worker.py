@@ -148,8 +148,8 @@ class Worker:
         waited = abs(self._clock() - self._committed_at)
         if waited < FILE_SECONDS and not (drained or self._live):
             return False
-        # With nothing else to do, the time that a commit waits for the brokers costs nothing.
-        cost = self._commit_cpu_seconds if drained and self._live else self._commit_seconds
+        # With nothing else to do, waiting for the brokers costs nothing, and CPU time half.
+        cost = self._commit_cpu_seconds / 2 if drained and self._live else self._commit_seconds
         return not self._misconfigured(task) and (
             (work.urgent and (drained or waited >= URGENT_SECONDS))
             or waited >= task.commit_interval(cost)
