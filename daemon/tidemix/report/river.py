@@ -23,17 +23,21 @@ REMEMBERED_MESSAGES = 100_000
 SHARE_UNITS = 10_000
 
 
-class _Frame(NamedTuple):
-    """A topic's words and examples in one period, already as JSON."""
+class _Frame:
+    """A topic's words and examples in one period. Most frames are dropped before they are read."""
 
-    period: int
-    json: bytes
+    def __init__(self, period: int, topic: Topic) -> None:
+        self.period = period
+        self._content: Topic | bytes = topic
 
-    @classmethod
-    def of(cls, period: int, topic: Topic) -> "_Frame":
+    @property
+    def json(self) -> bytes:
+        if isinstance(topic := self._content, bytes):
+            return topic
         words = [(word, round(weight, 4)) for word, weight in topic.words[:WORDS_A_FRAME]]
         examples = [(each.id, each.snippet, each.url) for each in topic.examples[:EXAMPLES_A_FRAME]]
-        return cls(period, orjson.dumps({"period": period, "words": words, "examples": examples}))
+        self._content = orjson.dumps({"period": self.period, "words": words, "examples": examples})
+        return self._content
 
 
 class _Peak(NamedTuple):
@@ -59,6 +63,7 @@ class _Band:
         self.frames: list[_Frame] = []
         self.stride = 1
         self.peaks: dict[str, _Peak] = {}
+        self._words: list[tuple[str, float]] = []  # that it had last
 
     @property
     def end(self) -> int:
@@ -69,8 +74,11 @@ class _Band:
         # The newest frame is always kept, but only until the next if it is off the stride.
         if len(self.frames) > 1 and self.frames[-1].period % self.stride:
             self.frames.pop()
-        self.frames.append(_Frame.of(period, topic))
+        self.frames.append(_Frame(period, topic))
         self.thin(most_frames)
+        if not topic.share and topic.words == self._words:  # as in most thin periods
+            return
+        self._words = topic.words
         for word, probability in topic.words:
             weight = probability * topic.share * documents
             if word not in self.peaks or weight > self.peaks[word].weight:
@@ -154,7 +162,8 @@ class River:
         }
 
     def _repeats(self, evolution: Evolution) -> bool:
-        if (digest := hash(evolution.encode())) in self._seen:
+        shares = [(topic.id, topic.state, topic.share) for topic in evolution.topics]
+        if (digest := hash((evolution.start, evolution.documents, *shares))) in self._seen:
             return True
         self._seen[digest] = None
         if len(self._seen) > REMEMBERED_MESSAGES:
