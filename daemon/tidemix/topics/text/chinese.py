@@ -8,10 +8,14 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from tidemix.topics.text.token_cache import END
+
 CodePoints = NDArray[np.uint32]
 
 _HAN_RANGES = ((0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x323AF))
 _CHINESE = re.compile(f"[{''.join(f'{first:c}-{last:c}' for first, last in _HAN_RANGES)}]")
+# Whole documents, so few that their words stay in the processor's cache.
+_PART = re.compile(f".{{1,16000}}[^{END}]*{END}?", re.DOTALL)
 _PUNCTUATION = "，。、；：！？“”《》（）"
 _OTHER, _HAN, _MARK = range(3)
 
@@ -28,6 +32,10 @@ def segment(text: str) -> str:
     """
     if text.isascii():
         return text
+    return "".join(map(_segment, _PART.findall(text)))
+
+
+def _segment(text: str) -> str:
     codes, space = _code_points(text), np.uint32(ord(" "))
     kinds = _kinds().take(codes, mode="clip")
     codes, han = np.where(kinds == _MARK, space, codes), kinds == _HAN
