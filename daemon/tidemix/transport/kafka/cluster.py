@@ -31,7 +31,7 @@ _DEFAULTS = {
     "reconnect_backoff_max_ms": 1000,
     "metrics_enabled": False,
     # A larger response saves round trips, but no longer fits the processor's cache.
-    "fetch_max_bytes": 2 << 20,
+    "fetch_max_bytes": 4 << 20,
     # Above the 100 MiB that a broker takes in one request, so that any batch can be fetched.
     "receive_message_max_bytes": 128 << 20,
     # The least that brokers allow by default: a dead worker's job moves on after this long.
