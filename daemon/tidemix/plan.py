@@ -7,7 +7,7 @@ imported only when they are made, since both take time to load.
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,16 +41,17 @@ BLEND_OUTPUTS = (Stream("weights", "latest"), Stream("model", "recent"))
 def pipelines(settings: Settings, live: bool, keep_open: bool = False) -> dict[str, Pipeline]:
     """By name. `keep_open` leaves the last period of a file open."""
     joining = settings.join.window is not None
+    scored = IMPRESSIONS if joining else SCORES
     blend = Pipeline(
         "blend",
-        IMPRESSIONS if joining else SCORES,
+        scored,
         BLEND_OUTPUTS,
         *_blend_member(settings, ""),
         commands=CONTROL,
         increments=Stream("increments", "increments"),
         further={name: _blend_member(settings, name) for name in settings.blends},
         lookup=Lookup(CLICKS, partial(join, settings, live)) if joining else None,
-        unpack=_unpack(settings, settings.scores, settings.clicks),
+        unpack=_unpack_scores(settings, scored.name, live),
     )
     topics = Pipeline(
         "topics",
@@ -184,6 +185,17 @@ def _unpack(settings: Settings, *inputs: Fields) -> Unpack:
     from tidemix.formats.wire.ipc import unpack
 
     return partial(unpack, layout=Layout("arrow", inputs[0], TimeRule(settings.zone)))
+
+
+def _unpack_scores(settings: Settings, stream: str, live: bool) -> Unpack:
+    """Messages that the join or several blends read are parsed once for all of them."""
+    unpack = _unpack(settings, settings.scores, settings.clicks)
+    if not (live and (settings.blends or settings.join.window)):
+        return unpack
+    parse = cache(lambda: decoder(settings, stream).parsing_for(further_decoders(settings, stream)))
+    return lambda batch: (
+        parse()(part) if part.source.stream == stream else part for part in unpack(batch)
+    )
 
 
 def _blend_member(settings: Settings, name: str) -> Member:

@@ -5,8 +5,9 @@ import re
 import traceback
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -16,6 +17,7 @@ from tidemix.formats import cells, times
 from tidemix.formats.base import format_named
 from tidemix.formats.columns import Column, Columns, Header, Request
 from tidemix.formats.settings import Fields
+from tidemix.formats.shared import Parsed, Reading, combined
 from tidemix.formats.wire.framing import Parser, message_parser
 from tidemix.learner import Decoded, Records
 from tidemix.transport.kafka.settings import RegistrySettings
@@ -99,9 +101,9 @@ class Decoder(ABC, Generic[Settings, Records]):
         refusal = Refusal(0, "limit", limits.RECORD_TOO_LARGE)
         if _largest(batch.values) <= limits.RECORD_BYTES:
             layout = self.layout(batch)
-            parser = self.parser(layout)
+            parse = self._parse(batch.values, layout)
             try:
-                columns = parser.parse(batch.values)
+                columns = parse()
                 for name, value in layout.constants.items():
                     columns.fields[name] = Column(values=[value] * count)
                 self._look_for_named_fields(layout, columns, count)
@@ -121,6 +123,36 @@ class Decoder(ABC, Generic[Settings, Records]):
             [*first.refusals, *(one._replace(row=one.row + half) for one in second.refusals)],
             Counter(first.counts) + Counter(second.counts),
         )
+
+    def _parse(self, values: Sequence[bytes], layout: Layout[Settings]) -> Callable[[], Columns]:
+        if not isinstance(values, Parsed):
+            return partial(self.parser(layout).parse, values)
+        served = self.reading in values.readings
+        return values.columns if served else self._parse(values.values, layout)
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading(self.request(self._of_messages), self.fields.format, self.fields.schema_file)
+
+    def parsing_for(self, others: Iterable["Decoder[Any, Any]"]) -> Callable[[Batch], Batch]:
+        """What parses a batch of messages ahead of this decoder and the others, once for all."""
+        request, readings = combined([one.reading for one in (self, *others)])
+        parser = message_parser(request, self.fields, self._registry)
+
+        def parsed(batch: Batch) -> Batch:
+            values = batch.values
+            are_messages = len(values) and not (batch.layout or batch.refusal)
+            if not (are_messages and readings[1:]) or _largest(values) > limits.RECORD_BYTES:
+                return batch
+            try:
+                columns = parser.parse(values)
+            except (TidemixError, MemoryError):
+                raise
+            except Exception:  # The decoders meet it again, and find the record at fault.
+                return batch
+            return replace(batch, values=Parsed(values, readings, columns))
+
+        return parsed
 
     def layout(self, batch: Batch) -> Layout[Settings]:
         given: Layout[Any] | None = batch.layout
