@@ -7,11 +7,12 @@ import pytest
 
 from tests.topics.streams import restored
 from tidemix.state.codec import pack
+from tidemix.topics import sample
 from tidemix.topics.learner import TopicModel
 from tidemix.topics.periods.calendar import HOUR
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.text import tokenizer
-from tidemix.topics.themes import windows
+from tidemix.topics.themes import tracker, windows
 from tidemix_protocol import Document, Evolution, Story, Tags
 from tidemix_protocol.errors import SettingError, TidemixError
 
@@ -103,6 +104,34 @@ def test_thin_periods_say_the_same_one_document_at_a_time_as_in_one_batch(count)
     outcomes = engine.advance(documents) + engine.finish()
     sent = [each.encode() for each in outcomes if not isinstance(each, Story)]
     assert sent == [message.encode() for message in expected]
+
+
+def test_a_message_that_a_program_changes_leaves_later_ones_as_they_are():
+    documents = stream(range(3)) + stream(range(3, 20), each=2)
+    model, said = TopicModel(), []
+    for document in documents:
+        for period in model.learn([document]):
+            said.append(period.encode())
+            for topic in period.topics:
+                topic.words.clear(), topic.parents.clear(), topic.examples.clear()
+    assert said == [period.encode() for period in TopicModel().learn(documents)]
+
+
+def test_a_thin_period_of_long_documents_is_sampled_alike_however_it_is_cut(monkeypatch):
+    monkeypatch.setattr(sample, "CAPACITY", 1500)
+    documents = stream(range(12))
+    for hour in range(12, 40):
+        documents += stream([hour], each=40 if hour % 5 == 0 else 4)
+    model = TopicModel()
+    one_by_one = [period for document in documents for period in model.learn([document])]
+    assert one_by_one == TopicModel().learn(documents)
+
+
+def test_a_word_that_has_not_come_for_long_is_still_possible_in_the_topics(monkeypatch):
+    monkeypatch.setattr(tracker, "MEMORY", 200)
+    model, _ = run(stream(range(2), (*THEMES, "quake"), each=60) + stream(range(2, 60), each=60))
+    _, words, phi = model.topic_words()
+    assert phi[:, words.index("quake0")].min() > 1e-3 * phi[:, words.index("oil39")].min()
 
 
 def test_the_words_of_thin_periods_are_ranked_again_once_a_window_is_full():

@@ -71,6 +71,30 @@ def test_a_large_story_seeds_a_theme_that_has_its_id_and_its_title():
     assert (told[0].topic, told[-1].topic) == (None, born.id)
 
 
+def test_thin_periods_follow_a_seeding_storys_titles_however_they_are_cut():
+    rng, documents = random.Random(1), among_standing(6, flood, during=(4, 5))
+    for hour in range(6, 60):
+        documents += hour_of(STANDING, hour, 3)
+        late = T0 + (hour + 1) * HOUR - 1
+        documents += [Document(flood(rng), late, f"more {hour} {n}") for n in range(3)]
+    whole = TopicModel().learn(documents, stories=True)
+    [born] = [t for p in only(Evolution, whole)[1:] for t in p.topics if t.story]
+
+    model, messages = TopicModel(), []
+    for first in range(0, len(documents), 17):
+        messages += model.learn(documents[first : first + 17], stories=True)
+        model = restored(model) if first % 170 == 0 else model
+    assert messages == whole
+    titles, shown = [], set()
+    for message in whole:
+        if isinstance(message, Story) and message.id == born.story:
+            titles.append(None if message.state == "die" else message.title)
+        elif isinstance(message, Evolution) and titles and titles[-1]:
+            shown |= (now := {topic.title for topic in message.topics if topic.id == born.id})
+            assert now <= {titles[-1]}
+    assert len(shown) > 1
+
+
 def test_a_new_themes_own_documents_carry_its_story_from_the_first_on():
     model, messages, born = flooded()
     tags = only(Tags, messages)

@@ -162,8 +162,8 @@ class River:
         }
 
     def _repeats(self, evolution: Evolution) -> bool:
-        shares = [(topic.id, topic.state, topic.share) for topic in evolution.topics]
-        if (digest := hash((evolution.start, evolution.documents, *shares))) in self._seen:
+        topics = [(each.id, each.state, each.share, *each.words[:1]) for each in evolution.topics]
+        if (digest := hash((evolution.start, evolution.documents, *topics))) in self._seen:
             return True
         self._seen[digest] = None
         if len(self._seen) > REMEMBERED_MESSAGES:

@@ -1,24 +1,23 @@
 """Takes each document through the vocabulary, the stories, the clock and the topics."""
 
-import sys
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from tidemix.topics.arrivals import Arrivals
-from tidemix.topics.bags import Bags
 from tidemix.topics.guesses import usable_guesses
 from tidemix.topics.listing import Report
 from tidemix.topics.members import MemberLog
 from tidemix.topics.parallel.fits import Fits
 from tidemix.topics.periods.clock import Clock
-from tidemix.topics.periods.counter import Close, Period, PeriodPlan
+from tidemix.topics.periods.counter import Period, PeriodPlan
 from tidemix.topics.plain import PlainLda
+from tidemix.topics.runs import NO_EVENTS, OPEN, Run, StoryEvents, still_open
 from tidemix.topics.settings import TopicSettings
 from tidemix.topics.state import TopicModelState
 from tidemix.topics.stories import StoryModel
@@ -27,14 +26,11 @@ from tidemix.topics.text.copies import Copies
 from tidemix.topics.text.corpus import Corpus, Tokens, chunks
 from tidemix.topics.text.vocabulary import Vocabulary
 from tidemix.topics.themes.tracker import Themes
-from tidemix.topics.topic_set import Closed, Fitted, TopicSet
+from tidemix.topics.topic_set import Closed, TopicSet
 from tidemix_protocol import Document, Story, Tags
 from tidemix_protocol.errors import SettingError
 
-Item = TypeVar("Item")
 Outcomes = list[Report | Tags | Story]
-
-_OPEN = Period(0, 0, "time", 0)  # stands for the period that has not closed
 
 
 def new_topics(settings: TopicSettings) -> TopicSet:
@@ -140,79 +136,77 @@ class TopicEngine:
             self.members.arrived(first, documents, learned.stories)
             self.members.absorbed((old, into) for _, old, into in learned.absorbed)
             self.members.moved((offset + position, into) for _, position, into in learned.moved)
-        events = [(first + index, story) for index, story in learned.events]
-        return self._follow(plan, events, learned.centroids, backfill)
+        causes = [first + event.index for event in learned.events]
+        messages = [event.message for event in learned.events]
+        return self._follow(plan, StoryEvents(causes, messages, learned.centroids), backfill)
 
     def _follow(
         self,
         plan: PeriodPlan,
-        events: Sequence[tuple[int, Story]] = (),
-        centroids: Bags | None = None,
+        events: StoryEvents = NO_EVENTS,
         backfill: Iterable[tuple[int, Document]] = (),
     ) -> Outcomes:
         """Carry out a plan. Each close sees just the story events that arrived before it."""
-        placed, self._waiting = self._waiting.take(plan.numbers)
         outcomes: Outcomes = []
         told, backfill = 0, deque(backfill)
-        for start, fitted, closes in self._learn(placed, plan):
-            self._topics.offer(fitted, plan.documents[start : closes[-1].after])
-            rows = slice(told, told := bisect_left(events, (closes[-1].arrived,), told))
-            if (stories := deque(events[rows])) and centroids:
-                likest = self._topics.likest(centroids.part(rows))
-                for (_, story), topic in zip(stories, likest, strict=True):
-                    story.topic = topic
-            closed, first = self._closed(fitted, closes, start), start
-            for end, period, arrived in closes:
+        for run in self._learn(plan):
+            self._topics.offer(run.fitted, run.documents)
+            self._name_topics(events, slice(told, events.before(run.closes[-1].arrived)))
+            closed, first = self._close(run), run.first
+            for end, period, arrived in run.closes:
                 if self.settings.tags:
-                    matches = fitted.part(slice(first - start, end - start)).matches
-                    theirs = placed.stories[first:end], placed.confidence[first:end]
-                    documents, numbers = plan.documents[first:end], plan.numbers[first:end]
-                    tags = self._tagger.tag(documents, self._topics, matches, *theirs)
-                    old = _before(backfill, arrived)
-                    outcomes += self._tagger.insert_untagged(tags, numbers, old)
-                for _, story in _before(stories, arrived):
+                    outcomes += self._tag(run.part(first, end, []), _before(backfill, arrived))
+                for story in events.messages[told : events.before(arrived)]:
                     self._topics.follow(story)
                     outcomes.append(story)
-                if period is not _OPEN:
+                    told += 1
+                if period is not OPEN:
                     outcomes.append(self._report(period, next(closed)))
                 first = end
         return outcomes
 
-    def _learn(
-        self, placed: Arrivals, plan: PeriodPlan
-    ) -> Iterator[tuple[int, Fitted, list[Close]]]:
-        """Runs of documents, each with its first row and the closes that divide and end it.
-
-        A run is one period, or several thin ones. The open period is the last.
-        """
-        closes = [*plan.closes, Close(len(plan.documents), _OPEN, sys.maxsize)]
+    def _learn(self, plan: PeriodPlan) -> Iterator[Run]:
+        """Thin periods leave the model alone, so they are learned with the period after them."""
+        placed, self._waiting = self._waiting.take(plan.numbers)
+        closes = [*plan.closes, still_open(len(plan.documents))]
         ends = [close.after for close in closes]
         copies = self._copies.find(placed.corpus, ends[:-1])
         self.copies += int(np.count_nonzero(copies))
         self.empty_documents += len(copies) - int(np.count_nonzero(placed.corpus.lengths))
-        start = at = 0
+        first = at = 0
         while at < len(closes):
-            thin = self._topics.thin_documents(placed.corpus, start)
-            due = bisect_left(ends, start + thin, at, len(ends) - 1)
-            stop = ends[due]
-            guesses = usable_guesses(plan.documents[start:stop], self._topics.version)
-            fitted = self._topics.learn(placed.part(start, stop), copies[start:stop], guesses)
+            thin = self._topics.thin_documents(placed.corpus, first)
+            due = bisect_left(ends, first + thin, at, len(ends) - 1)
+            end = ends[due]
+            documents, arrivals = plan.documents[first:end], placed.part(first, end)
+            guesses = usable_guesses(documents, self._topics.version)
+            fitted = self._topics.learn(arrivals, copies[first:end], guesses)
             if self.members:
-                topics = self._topics.main_topics(fitted.matches)
-                self.members.themed(fitted.sampled.numbers, topics)
+                self.members.themed(arrivals.numbers, self._topics.main_topics(fitted.matches))
+            run = Run(first, documents, arrivals, fitted, [closes[due]])
             if due > at:
-                size = ends[due - 1] - start
-                yield start, fitted.part(slice(size)), closes[at:due]
-                start, fitted = start + size, fitted.part(slice(size, None))
-            yield start, fitted, [closes[due]]
-            start, at = stop, due + 1
+                yield run.part(first, ends[due - 1], closes[at:due])
+                run = run.part(ends[due - 1], end, run.closes)
+            yield run
+            first, at = end, due + 1
 
-    def _closed(self, fitted: Fitted, closes: list[Close], start: int) -> Iterator[Closed]:
+    def _name_topics(self, events: StoryEvents, rows: slice) -> None:
+        if stories := events.messages[rows]:
+            topics = self._topics.likest(events.centroids.part(rows))
+            for story, topic in zip(stories, topics, strict=True):
+                story.topic = topic
+
+    def _tag(self, run: Run, backfill: list[tuple[int, Document]]) -> list[Tags]:
+        numbers, _, stories, confidence = run.arrivals
+        tags = self._tagger.tag(
+            run.documents, self._topics, run.fitted.matches, stories, confidence
+        )
+        return self._tagger.insert_untagged(tags, numbers, backfill)
+
+    def _close(self, run: Run) -> Iterator[Closed]:
         """Nothing is closed until the first of these is asked for."""
-        offered = np.concatenate([[0], fitted.learned.cumsum()])
-        later = offered[-1] - offered[[close.after - start for close in closes]]
-        starts = [close.period.start for close in closes]
-        yield from self._topics.close(starts, later, self._vocabulary.id_to_word)
+        starts = [close.period.start for close in run.closes]
+        yield from self._topics.close(starts, run.learned_after(), self._vocabulary.id_to_word)
 
     def _report(self, period: Period, closed: Closed) -> Report:
         listing, entries, dead, founders = closed
@@ -281,7 +275,7 @@ class TopicEngine:
         return model
 
 
-def _before(queue: deque[tuple[int, Item]], end: int) -> list[tuple[int, Item]]:
+def _before(queue: deque[tuple[int, Document]], end: int) -> list[tuple[int, Document]]:
     """Take from the queue all whose arrival number is below `end`."""
     taken = []
     while queue and queue[0][0] < end:

@@ -58,7 +58,7 @@ class Tagger:
         ]
 
     def insert_untagged(
-        self, tags: list[Tags], numbers: list[int], untagged: list[tuple[int, Document]]
+        self, tags: list[Tags], numbers: Integers, untagged: list[tuple[int, Document]]
     ) -> list[Tags]:
         """Add an empty message for each document, before the tags of the number that it has."""
         if not untagged:
