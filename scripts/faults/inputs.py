@@ -150,10 +150,16 @@ class Inputs:
             self._send_misdated(role, partition, date)
         if role == "scores":
             for score in (-1, 1.7, "NaN", float("nan"), None):
-                self._send_good(role, scores={"sharp": 0.5, "blunt": score})
+                self._send_beside_sharp("blunt", score)
             for _ in range(150):  # more than the blend has room for
                 name = f"once-{self.sent[role]}"
-                self._send_good(role, scores={"sharp": 0.5, name: 0.5}, segment=name)
+                self._send_beside_sharp(name, 0.5, segment=name)
+
+    def _send_beside_sharp(self, model: str, score: object, **fields: object) -> None:
+        """The best model keeps its score for the label, so that the planted bias holds."""
+        record = self._record("scores")
+        scores = {"sharp": record["scores"]["sharp"], model: score}
+        self._send_record("scores", record | fields | {"scores": scores})
 
     def flood(self, role: str) -> None:
         """A few kilobytes on the broker that inflate to 256 MB, and two records past the limit."""
@@ -175,7 +181,9 @@ class Inputs:
         self._send_good(role, partition, ts=date)
 
     def _send_good(self, role: str, partition: int | None = None, **fields: object) -> None:
-        record = self._record(role) | fields
+        self._send_record(role, self._record(role) | fields, partition)
+
+    def _send_record(self, role: str, record: dict, partition: int | None = None) -> None:
         self._produce(role, json.dumps(record), record.get("id", _key_of(record)), partition)
         self.sent[role] += 1
 
@@ -218,11 +226,11 @@ class JoinInputs(Inputs):
         elif date > YEAR_1971:
             self._produce(role, json.dumps(self._record(role) | {"id": "x", "ts": date}), BAD)
 
-    def _send_good(self, role: str, partition: int | None = None, **fields: object) -> None:
+    def _send_record(self, role: str, record: dict, partition: int | None = None) -> None:
         if role != "scores":
-            super()._send_good(role, partition, **fields)
+            super()._send_record(role, record, partition)
             return
-        record = self._record(role) | fields | {"id": str(self.sent[role])}
+        record = record | {"id": str(self.sent[role])}
         if record.pop("label"):
             click = json.dumps({"id": record["id"], "ts": record["ts"]})
             for _ in range(self.draw.choice([1, 1, 1, 2])):
