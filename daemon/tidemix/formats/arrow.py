@@ -63,8 +63,9 @@ def in_python(array: Any) -> list[Any]:
     """An array's cells, with None for a time that is too fine or too far for Python."""
     if pa.types.is_timestamp(array.type):
         array = array.cast(pa.timestamp("ms", array.type.tz), safe=False)
+    maps = "lossy" if "map<" in str(array.type) else None  # Asked for, it slows down any type.
     try:
-        cells: list[Any] = array.to_pylist(maps_as_pydicts="lossy")
+        cells: list[Any] = array.to_pylist(maps_as_pydicts=maps)
     except (ValueError, OverflowError):
         if len(array) == 1:
             return [None]
