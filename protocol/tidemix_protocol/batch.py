@@ -168,7 +168,8 @@ def screen(
             mended = by_class(probabilities(scores, classes_last=scores.ndim == 3))
             absent, left_out = np.isnan(mended[:, :, 0]), None
             if absent.any():
-                wrong = absent & ~np.isnan(np.atleast_3d(scores)).all(axis=2)
+                missing = np.isnan(scores)
+                wrong = absent & ~(missing.all(axis=2) if scores.ndim == 3 else missing)
                 left_out = wrong if wrong.any() else None
         labels = np.where(labels == -1, 0, labels) if classes == 2 else labels
         values = np.zeros(len(labels), np.int64) if features is None else np.diff(features.starts)

@@ -15,13 +15,17 @@ SMALL_GRID, SPARSEST_GRID = 1 << 16, 16
 
 def grids_of(pieces: Sequence[Grid | Entries], count: int, refusals: Refusals) -> list[Grid]:
     """Each of the `count` rows is in one grid, unless it is refused."""
+    pieces = [piece for piece in pieces if len(piece.rows)]
     grids = [piece for piece in pieces if isinstance(piece, Grid) and len(piece.rows) == count]
     if len(grids) == len(pieces) and len({grid.scores.shape[2:] for grid in grids}) == 1:
         models = tuple(model for grid in grids for model in grid.models)
         arrays = [grid.scores for grid in grids]
         if len(set(models)) == len(models) and arrays[0].shape[2:] <= (limits.CLASSES,):
             return [Grid(grids[0].rows, models, np.hstack(arrays) if arrays[1:] else arrays[0])]
-    entries = _with_two_classes_for_one(joined(pieces))
+    entries = joined(pieces)
+    if (entries.sizes == 1).all() and isinstance(whole := as_grid(entries, count), Grid):
+        return [whole]
+    entries = _with_two_classes_for_one(entries)
     classes = _vote_on_classes(entries, count, refusals)
     starts = entries.sizes.cumsum() - entries.sizes
     order = np.lexsort((entries.rows, classes[entries.rows]))

@@ -47,12 +47,13 @@ class Json(Format):
         if self._expect_other_models(lines, misfits):
             fields, scores, misfits = self._fast.read(lines, bracketed)
         picked = {row: self._pick(lines[row], row, refusals) for row in misfits}
-        if picked:
-            for name, column in fields.items():
+        for name, column in fields.items():
+            if given := {row: one[name] for row, one in picked.items() if one[name] is not None}:
                 cells = column.values or [None] * len(lines)
-                for row, record in picked.items():
-                    cells[row] = record[name]
+                for row, cell in given.items():
+                    cells[row] = cell
                 fields[name] = column._replace(values=cells)
+        if picked:
             scores.append(objects.entries_of(picked, self.request, refusals))
         return Columns(fields, scores, refusals, lambda row: [*_leaves(lines[row])])
 
