@@ -79,8 +79,9 @@ def _serve_own(learned: NamedState, listed: Listed) -> tuple[Weights, dict[str, 
     segments = dict.fromkeys(compress(names.segments, in_use.tolist()), weights)
     own_share = state.segments.mixing_weights[:, None]
     state.served[1:] = own_share * state.segments.weights + (1.0 - own_share) * mixed
-    for segment in np.flatnonzero(own_share).tolist():
-        segments[names.segments[segment]] = _by_name(state.served[1 + segment], listed)
+    own, rows = np.flatnonzero(own_share), [row for row, _ in listed]
+    for segment, row in zip(own.tolist(), state.served[1 + own][:, rows].tolist(), strict=True):
+        segments[names.segments[segment]] = dict(zip(weights, row, strict=True))
     return weights, segments
 
 

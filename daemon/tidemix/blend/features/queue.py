@@ -41,6 +41,8 @@ def without_features(records: int) -> Features:
 def joined(pieces: Sequence[Queue]) -> Queue:
     if not pieces:
         return Queue(without_features(0), np.zeros(0, NOTE))
+    if len(filled := [piece for piece in pieces if len(piece)]) == 1:
+        return filled[0]
     notes = np.concatenate([piece.notes for piece in pieces])
     return Queue(Features.concatenate([piece.features for piece in pieces]), notes)
 
