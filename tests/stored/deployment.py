@@ -50,29 +50,31 @@ class Deployment(Fixture):
             self.tidemix(*command)
 
     def unpack(self):
-        """Put each message at its recorded offset, since manifests and increments point to them."""
-        site, dump = self.site, msgpack.decode(unpacked(self.dump))
         self.send_scores(SENDS)
         self.send_documents(1)
-        for role, topic in dump["topics"].items():
-            site.create(role, **topic["config"])
-        names = {*map(site.topic, dump["ids"])}
-        until(lambda: names <= site.admin.list_topics(timeout=60).topics.keys())
-        renamed = {old: str(site.topic_id(role)) for role, old in dump["ids"].items()}
-        renamed[dump["prefix"]] = site.prefix
-        producer = site.producer(transactional=True)
-        # The gaps between recorded offsets are commit markers, so the same commits restore them.
-        for commit in zip_longest(*(_commits(t["messages"]) for t in dump["topics"].values())):
-            producer.begin_transaction()
-            for role, messages in zip(dump["topics"], commit, strict=True):
-                for _, key, value, headers in messages or ():
-                    if role.endswith("-state") and value and value.startswith(b'{"format"'):
-                        key, value = _rename(key, renamed), _rename(value, renamed)
-                    producer.produce(
-                        site.topic(role), value, key, 0, headers=[*map(tuple, headers)]
-                    )
-            producer.commit_transaction()
+        restore_topics(self.site, self.dump)
         return self
+
+
+def restore_topics(site, file):
+    """Put each message at its recorded offset, since manifests and increments point to them."""
+    dump = msgpack.decode(unpacked(file))
+    for role, topic in dump["topics"].items():
+        site.create(role, **topic["config"])
+    names = {*map(site.topic, dump["ids"])}
+    until(lambda: names <= site.admin.list_topics(timeout=60).topics.keys())
+    renamed = {old: str(site.topic_id(role)) for role, old in dump["ids"].items()}
+    renamed[dump["prefix"]] = site.prefix
+    producer = site.producer(transactional=True)
+    # The gaps between recorded offsets are commit markers, so the same commits restore them.
+    for commit in zip_longest(*(_commits(t["messages"]) for t in dump["topics"].values())):
+        producer.begin_transaction()
+        for role, messages in zip(dump["topics"], commit, strict=True):
+            for _, key, value, headers in messages or ():
+                if role.endswith("-state") and value and value.startswith(b'{"format"'):
+                    key, value = _rename(key, renamed), _rename(value, renamed)
+                producer.produce(site.topic(role), value, key, 0, headers=[*map(tuple, headers)])
+        producer.commit_transaction()
 
 
 def _commits(messages):
@@ -101,18 +103,20 @@ def record_topics(folder, work):
         with patch("tidemix.transport.kafka.streams.BATCH_BYTES", 1024):  # so it goes in pieces
             deployment.catch_up()
 
-        names = site.admin.list_topics(timeout=60).topics
-        roles = [name.partition(".")[2] for name in names if name.startswith(f"{site.prefix}.")]
-        topics = {
-            role: _dumped(site, role, before_the_stop) for role in roles if role not in INPUTS
-        }
-        ids = {role: str(site.topic_id(role)) for role in roles}
-        dump = {"prefix": site.prefix, "ids": ids, "topics": topics}
-        save(deployment.dump, msgpack.encode(dump))
+        dump_topics(site, deployment.dump, INPUTS, before_the_stop)
         save(folder / "restored-topics.json", dict(deployment.restored("topics")))
         deployment.leave_command("unpin")
         deployment.catch_up()
         save(folder / "merged.json", deployment.tidemix("replay", "weights")[-1])
+
+
+def dump_topics(site, file, inputs, earlier):
+    """All but the `inputs`. `earlier` has the messages of the topics that are to be set back."""
+    names = site.admin.list_topics(timeout=60).topics
+    roles = [name.partition(".")[2] for name in names if name.startswith(f"{site.prefix}.")]
+    topics = {role: _dumped(site, role, earlier) for role in roles if role not in inputs}
+    ids = {role: str(site.topic_id(role)) for role in roles}
+    save(file, msgpack.encode({"prefix": site.prefix, "ids": ids, "topics": topics}))
 
 
 def _dumped(site, role, earlier):

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from tests.stored import inputs
 from tests.stored.deployment import record_topics
 from tests.stored.fixture import HERE, INPUT, Fixture, save
+from tests.stored.joined import record_joined
 from tests.stored.layout import RECORDED, layout
 from tests.stored.merging import after_merging
 
@@ -80,6 +81,7 @@ def record_format(folder, work):
         record_store(folder / case, work / case)
     record_topics(folder / "kafka", work / "kafka")
     record_merging(folder / "kafka")
+    record_joined(folder / "joined", work / "joined")
     record_layout(work / "layout")
 
 
