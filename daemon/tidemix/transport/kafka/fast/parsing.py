@@ -37,6 +37,8 @@ Batches = NDArray[np.void]
 _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x08, 0x10, 0x20
 _CHECKED_HEADER_BYTES = 40  # the end of the header, which the checksum covers
 _CRC_RESET = 0x9BE09BAB
+# Below this size, copying batches to check them in one call costs less than a call for each.
+_SMALL_BATCH_BYTES = 8192
 _SHORTEST_RECORD = 7
 _LARGEST_OFFSET = 1 << 62
 
@@ -76,16 +78,20 @@ def count_intact(data: bytes, batches: Batches) -> int:
     """How many batches come before the first that is not legible or fails its checksum."""
     batches = batches[: batches["legible"].sum()]
     starts, stops = batches["start"] - _CHECKED_HEADER_BYTES, batches["stop"]
-    # One call checks them all, however small they are. Bytes followed by their CRC xor _CRC_RESET
-    # have a CRC of 0, and so has any run of such. Each batch is copied with room for those four.
-    sizes = stops - starts + 4
+    if len(data) < _SMALL_BATCH_BYTES * len(batches) and _all_intact(data, starts, batches):
+        return len(batches)
+    view = memoryview(data)
+    found = [crc32c(view[start:stop]) for start, stop in zip(starts, stops, strict=True)]
+    return int(np.append(batches["crc"] == found, False).argmin())
+
+
+def _all_intact(data: bytes, starts: Integers, batches: Batches) -> bool:
+    """Bytes followed by their CRC xor _CRC_RESET have a CRC of 0, and so has any run of such."""
+    sizes = batches["stop"] - starts + 4  # Each batch is copied with room for those four.
     run = gather(data, starts - 4, sizes, spare=4)
     resets = (batches["crc"] ^ _CRC_RESET).astype("<u4").view(np.uint8)
     run[(sizes.cumsum()[:, None] + np.arange(4)).ravel()] = resets
-    if not crc32c(run[4:].data):
-        return len(batches)
-    found = [crc32c(data[start:stop]) for start, stop in zip(starts, stops, strict=True)]
-    return int((batches["crc"] == found).argmin())
+    return not crc32c(run[4:].data)
 
 
 def find_records(data: bytes, batches: Batches, position: int) -> Parsed:
