@@ -13,15 +13,15 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from tidemix.formats.columns import Column, Entries, Grid, Kind, Packed, Request
-from tidemix.formats.json.flatten import COLUMN, NOT_PACKED, Cells, flatten, new_cells
+from tidemix.formats.columns import Column, Entries, Grid, Kind, Request
+from tidemix.formats.json.flatten import COLUMN, NOT_PACKED, Cells, Flattener
 from tidemix.formats.packed import encode
 from tidemix.transport.raw import Lines
 from tidemix_protocol import limits
 from tidemix_protocol.arrays import Floats
 
 # A batch is parsed in parts whose objects fit the CPU's cache. Smaller parts cost more calls.
-PART_BYTES = 1 << 18
+PART_BYTES = 1 << 17
 
 _SCORE = float | Annotated[list[float], msgspec.Meta(min_length=1, max_length=limits.CLASSES)]
 _TYPES: dict[Kind, Any] = {
@@ -48,15 +48,11 @@ class FastReader:
         self._scores_path = scores
         self._attributes: dict[tuple[str, ...], list[str]] = {}
         self._indexes: dict[tuple[str, ...], int] = {}
-        self._layout: list[tuple[int, bool, bool, int]] = []
+        self._layout: list[tuple[int, int, int, bool, bool]] = []
         self._packed = [path for path, kind in self._types.items() if kind is Any]
         record = self._struct((), [])
         self._score_indexes = [self._indexes[path] for path in score_paths]
-        self._unpacked = {
-            name: self._indexes[self._paths[name]]
-            for name, kind in request.fields.items()
-            if kind != "any"
-        }
+        self._field_indexes = {name: self._indexes[self._paths[name]] for name in request.fields}
         self._columns = np.array(self._layout, COLUMN)
         # Not strict, so that a number may be written in quotes.
         self._decoder, self._blank = msgspec.json.Decoder(record, strict=False), record()
@@ -67,8 +63,7 @@ class FastReader:
         """The fields, the scores, and the rows to read another way, `skipped` among them."""
         count, request, misfits = len(lines), self._request, set(skipped)
         values: dict[str, list[Any]] = {}
-        cells = new_cells(count, self._columns) if request.scores or request.models else None
-        blocks, listed = list[bytes](), list[Floats]()
+        flat = Flattener(self._columns, count) if request.scores or request.models else None
         step = 1 + PART_BYTES * count // int(1 + lines.stops[-1] - lines.starts[0])
         text = np.frombuffer(lines.block, np.uint8)
         # No JSON value has a closing brace right before an opening one, so none can span two lines.
@@ -78,34 +73,29 @@ class FastReader:
             records = self._parse(lines[part], bool(braced[part].all()), start, misfits)
             for row in (row for row in skipped if start <= row < part.stop):
                 records[row - start] = self._blank
-            wanted = list(request.fields)
-            if cells:
-                try:
-                    data = encode(records)
-                except OverflowError:  # an integer past 64 bits
-                    data = encode(records := [self._blank] * len(records))
-                listed.append(flatten(data, sum(map(len, blocks)), self._columns, cells, start))
-                blocks += [data] if cells.stops[:, part].any() else []
-                wanted = [
-                    n for n, index in self._unpacked.items() if cells.sizes[index, part].any()
-                ]
-            for name in wanted:
+            for name in self._flatten(flat, records, start) if flat else request.fields:
                 column = values.get(name) or values.setdefault(name, [None] * count)
                 column[part] = self._values(records, self._paths[name])
             del records  # so that the next part's objects reuse its memory
         fields = {name: Column(values=values.get(name)) for name in request.fields}
-        misfits.update(self._without_content(count, values, cells))
-        if not cells:
+        misfits.update(self._without_content(count, values, flat.cells if flat else None))
+        if not flat:
             return fields, [], sorted(misfits)
-        data = b"".join(blocks)
-        for name, kind in request.fields.items():
-            index = self._indexes[self._paths[name]]
-            if kind in ("number", "time"):
-                fields[name] = fields[name]._replace(numbers=cells.numbers[index])
-            elif kind == "any" and cells.sizes[index].any():
-                own = self._columns["packed"][index]
-                fields[name] = Column(packed=Packed(data, cells.starts[own], cells.stops[own]))
-        return fields, self._scores(cells, np.concatenate(listed)), sorted(misfits)
+        for name, index in self._field_indexes.items():
+            if request.fields[name] in ("number", "time"):
+                fields[name] = fields[name]._replace(numbers=flat.cells.numbers[index])
+            elif request.fields[name] == "any" and flat.cells.sizes[index].any():
+                fields[name] = Column(packed=flat.packed(index))
+        return fields, self._scores(flat.cells, np.concatenate(flat.listed)), sorted(misfits)
+
+    def _flatten(self, flat: Flattener, records: list[Any], start: int) -> list[str]:
+        """Returns the fields that have cells which must stay Python's."""
+        try:
+            sized = flat.add(records, start)
+        except OverflowError:  # With no content, they are all misfits.
+            sized = flat.add([self._blank] * len(records), start)
+        kinds = self._request.fields
+        return [n for n, index in self._field_indexes.items() if sized[index] and kinds[n] != "any"]
 
     def _parse(self, lines: Lines, at_once: bool, start: int, misfits: set[int]) -> list[Any]:
         if at_once:
@@ -171,10 +161,11 @@ class FastReader:
         for number, path in enumerate(dict.fromkeys(path[: depth + 1] for path in paths)):
             index = self._indexes[path] = len(self._layout)
             self._attributes[path] = [*attributes, f"field{number}"]
-            self._layout.append((0, False, False, 0))
+            self._layout.append((0, 0, 0, False, False))
             kind = self._types.get(path) or self._struct(path, self._attributes[path])
             packed = self._packed.index(path) if kind is Any else NOT_PACKED
-            self._layout[index] = len(self._layout), path not in self._types, kind is _SCORE, packed
+            sorts = path not in self._types, kind is _SCORE
+            self._layout[index] = len(encode(path[-1])), len(self._layout), packed, *sorts
             default = msgspec.field(default=None, name=path[-1])
             members.append((f"field{number}", kind if kind is Any else kind | None, default))
         closed = bool(parent) and parent == self._scores_path

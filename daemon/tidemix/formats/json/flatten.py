@@ -10,17 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemix.formats.columns import INVALID
-from tidemix.formats.packed import FLOAT, NULL, TRUTH, as_float, head, skip
+from tidemix.formats.columns import INVALID, Packed
+from tidemix.formats.packed import FLOAT, NULL, TRUTH, as_float, encode, head, skip
 from tidemix.kernel import inner, kernel
 from tidemix_protocol.arrays import Bytes, Floats, Integers
 
 COLUMN = np.dtype(
-    [("next_sibling", np.int64), ("is_struct", bool), ("is_score", bool), ("packed", np.int64)],
+    [
+        ("name_bytes", np.int64),  # in MessagePack
+        ("next_sibling", np.int64),  # the first column after those of a Struct's own fields
+        ("packed", np.int64),  # its number among the fields that stay MessagePack, or NOT_PACKED
+        ("is_struct", bool),
+        ("is_score", bool),
+    ],
     align=True,
 )
-"""One field. A Struct's own fields follow it, and `next_sibling` is the first column after them.
-`packed` is its number among the fields that stay MessagePack, or NOT_PACKED."""
+"""One field. A Struct's own fields follow it."""
 NOT_PACKED = -1
 
 OTHER = -1
@@ -37,20 +42,33 @@ class Cells(NamedTuple):
     stops: Integers
 
 
-def new_cells(records: int, columns: NDArray[Any]) -> Cells:
-    shape, packed = (len(columns), records), columns["packed"].max() + 1
-    starts, stops = np.zeros((2, packed, records), np.int64)
-    return Cells(np.full(shape, np.nan), np.zeros(shape, np.int16), starts, stops)
+class Flattener:
+    """Fills in the cells of so many records, a part at a time. A score of NaN becomes INVALID."""
 
+    def __init__(self, columns: NDArray[Any], records: int) -> None:
+        """`columns` has a COLUMN for each field."""
+        shape, packed = (len(columns), records), columns["packed"].max() + 1
+        starts, stops = np.zeros((2, packed, records), np.int64)
+        self.cells = Cells(np.full(shape, np.nan), np.zeros(shape, np.int16), starts, stops)
+        self.listed: list[Floats] = []
+        """For each part, the numbers of all its lists of scores."""
+        self._columns, self._kept = columns, list[bytes]()
 
-def flatten(data: bytes, offset: int, columns: NDArray[Any], cells: Cells, first: int) -> Floats:
-    """Fill in the rows from `first` on, and return the numbers of all the lists of scores.
+    def add(self, records: list[Any], first: int) -> list[bool]:
+        """Returns which columns have cells with a size. Raises OverflowError as `encode` does."""
+        data, rows = encode(records), slice(first, first + len(records))
+        listed, offset = np.empty(len(data) // 9), sum(map(len, self._kept))
+        count = _walk(
+            np.frombuffer(data, np.uint8), offset, self._columns, self.cells, first, listed
+        )
+        self.listed.append(listed[:count])
+        if self.cells.stops[:, rows].any():
+            self._kept.append(data)
+        return self.cells.sizes[:, rows].any(axis=1).tolist()
 
-    `data` is a list of Structs, and comes after `offset` other bytes. `columns` has a COLUMN for
-    each field. A score of NaN becomes INVALID.
-    """
-    listed = np.empty(len(data) // 9)
-    return listed[: _walk(np.frombuffer(data, np.uint8), offset, columns, cells, first, listed)]
+    def packed(self, column: int) -> Packed:
+        own, self._kept = self._columns["packed"][column], [b"".join(self._kept)]
+        return Packed(self._kept[0], self.cells.starts[own], self.cells.stops[own])
 
 
 @kernel
@@ -61,9 +79,9 @@ def _walk(
     for record in range(np.uint64(first), np.uint64(first + records)):
         at, index = head(data, at)[2], 0
         while index < len(columns):
-            _, name_length, name = head(data, at)
-            start, cell = name + name_length, np.uint64(index)
+            cell = np.uint64(index)
             column = columns[cell]
+            start = at + column.name_bytes
             (kind, number, at), index = head(data, start), column.next_sibling
             if kind == NULL:
                 continue
