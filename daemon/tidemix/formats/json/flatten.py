@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tidemix.formats.columns import INVALID, Packed
 from tidemix.formats.packed import FLOAT, NULL, TRUTH, as_float, encode, head, skip
 from tidemix.kernel import inner, kernel
-from tidemix_protocol.arrays import Bytes, Floats, Integers
+from tidemix_protocol.arrays import Bytes, Floats, Integers, Mask
 
 COLUMN = np.dtype(
     [
@@ -54,7 +54,7 @@ class Flattener:
         """For each part, the numbers of all its lists of scores."""
         self._columns, self._kept = columns, list[bytes]()
 
-    def add(self, records: list[Any], first: int) -> list[bool]:
+    def add(self, records: list[Any], first: int) -> Mask:
         """Returns which columns have cells with a size. Raises OverflowError as `encode` does."""
         data, rows = encode(records), slice(first, first + len(records))
         listed, offset = np.empty(len(data) // 9), sum(map(len, self._kept))
@@ -64,7 +64,7 @@ class Flattener:
         self.listed.append(listed[:count])
         if self.cells.stops[:, rows].any():
             self._kept.append(data)
-        return self.cells.sizes[:, rows].any(axis=1).tolist()
+        return np.asarray(self.cells.sizes[:, rows].any(axis=1))
 
     def packed(self, column: int) -> Packed:
         own, self._kept = self._columns["packed"][column], [b"".join(self._kept)]
