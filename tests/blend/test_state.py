@@ -152,6 +152,16 @@ def test_numbers_that_are_not_finite_in_the_state_do_not_stop_the_learning(array
     assert blend.snapshot().weights == pytest.approx(learned(STREAM).weights, abs=0.01)
 
 
+@pytest.mark.parametrize("array", ["ftrl.mixed", "correction.mixed"])
+def test_a_number_that_stops_being_finite_reaches_no_snapshot(array):
+    blend = learned(STREAM)
+    before = blend.snapshot()
+    blend._engine.named.arrays[array][0] = np.nan
+    after = blend.snapshot()
+    assert after.version == before.version + 1
+    assert after.weights == dict.fromkeys(before.weights, 1 / len(before.weights))
+
+
 @pytest.mark.parametrize(("rate", "kept"), [(0.01, 0.001), (0.2, 0.002)])
 def test_heavy_weights_that_recur_are_measured_in_full(rate, kept):
     full, rng = generate(20_000, rate=0.5), np.random.default_rng(0)
