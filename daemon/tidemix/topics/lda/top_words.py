@@ -21,14 +21,6 @@ class TopWords(NamedTuple):
     words: Integers
     counts: Singles
 
-    @classmethod
-    def of(cls, counts: Singles, ranks: int) -> "TopWords":
-        """So many of the words of each row of `counts`, which is [topic, word]."""
-        shape = (len(counts), ranks)
-        top = cls(np.full(shape, NO_WORD), np.zeros(shape, np.float32))
-        _rank(counts, top)
-        return top
-
     def padded(self, topics: int) -> "TopWords":
         """A copy, with so many empty rows more."""
         empty = np.zeros((topics, self.words.shape[1]), np.float32)
@@ -45,8 +37,10 @@ class TopWords(NamedTuple):
 
     def extended(self, column: Floats) -> "TopWords":
         """A copy with one more row, for a topic that has these counts of each word."""
-        row = TopWords.of(column[None].astype(np.float32), self.words.shape[1])
-        return TopWords(np.vstack([self.words, row.words]), np.vstack([self.counts, row.counts]))
+        top, words = self.padded(1), np.flatnonzero(column > 0)
+        words = words[np.argsort(-column[words], kind="stable")[: top.words.shape[1]]]
+        top.words[-1, : len(words)], top.counts[-1, : len(words)] = words, column[words]
+        return top
 
     def updated(self, counts: Singles, topics: Integers, used_words: Integers) -> "TopWords":
         """A copy in which these topics' rows follow `counts`, which is [word, topic]."""
@@ -80,15 +74,6 @@ def _multiply(top: TopWords, vectors: Bags, table: Words, products: Floats) -> N
             squares += top.counts[k, rank] * top.counts[k, rank]
         for vector in range(len(products)):
             products[vector, k] /= np.sqrt(squares) + 1e-9
-
-
-@kernel
-def _rank(counts: Singles, top: TopWords) -> None:
-    last = top.words.shape[1] - 1
-    for k in range(len(counts)):
-        for word in range(counts.shape[1]):
-            if counts[k, word] > top.counts[k, last]:
-                _insert(top, k, last, word, counts[k, word])
 
 
 @kernel

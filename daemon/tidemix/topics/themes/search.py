@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemix.topics.bags import Bags, Words
-from tidemix.topics.lda.top_words import TopWords
 from tidemix.topics.themes.births import Known, onset
 from tidemix.topics.themes.change import Change
 from tidemix.topics.themes.clustering import RAREST, SMALLEST, cluster
@@ -159,12 +158,12 @@ def _seeds(bags: Bags, expected: Floats, strays: Mask, seed: int) -> Mask:
 
 def _vectors(bags: Bags, lengths: Integers, members: Mask, rates: Floats, idf: Floats) -> Singles:
     """[word, subject]: unit vectors, each of as many words as a theme's, to compete fairly."""
-    members = members[:, members.sum(0) >= SMALLEST]
+    members, size = members[:, members.sum(0) >= SMALLEST], min(RANKED_WORDS, len(rates))
     expected = np.outer((lengths @ members).astype(np.float32), rates.astype(np.float32))
-    # Many rare words have the same excess, and of those the rarest say most.
-    excess = bags.frequencies(members, len(rates)) - np.maximum(expected, 1 + expected / 1000)
-    words, counts = TopWords.of(excess, RANKED_WORDS)
-    return _columns(words, _unit(counts, idf[words]), len(rates))
+    lack = np.maximum(expected, 1) - bags.frequencies(members, len(rates))
+    top = np.argpartition(lack, size - 1)[:, :size]
+    excess = np.maximum(-np.take_along_axis(lack, top, 1), 0)
+    return _columns(top, _unit(excess, idf[top]), len(rates))
 
 
 def _columns(words: NDArray[np.integer], weights: Floats, size: int) -> Singles:
