@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tidemix.formats.decoder import Decoder
-from tidemix.formats.documents import TimeDecoder
 from tidemix.formats.reader import FileReader
 from tidemix.formats.sorting import Sorter
 from tidemix.transport.files.blocks import is_pipe
@@ -45,16 +44,13 @@ class DocumentReader(FileReader):
         """
         if self._times is not None:
             return self._times
-        self._times, time_decoder = Counter(), TimeDecoder(self.decoder)
-        mismatch, fits = None, False
+        self._times, mismatch = Counter(), None
         for path in self._files:
             latest = NO_TIME
             for batch in self.batches(path, partial(progress, path)):
-                if not fits:
-                    runs, _, _, mismatch = self.decoder.decode(batch)
-                    fits = any(len(rows) for _, rows in runs) and not mismatch
-                dated = (times for times, _ in time_decoder.decode(batch).runs)
-                times = np.concatenate([[latest], *dated])
+                runs, _, _, mismatch = self.decoder.decode(batch)
+                dated = [one.ts for run, _ in runs for one in run if one.ts is not None]
+                times = np.array([latest, *dated], np.int64)
                 if (times[1:] < times[:-1]).any():
                     self._unsorted.add(path)
                 latest = times[-1]

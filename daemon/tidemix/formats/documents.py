@@ -14,7 +14,6 @@ from tidemix.formats.settings import DocumentFields
 from tidemix.learner import Decoded
 from tidemix.transport.port import Batch, Source
 from tidemix_protocol import limits
-from tidemix_protocol.arrays import Integers
 from tidemix_protocol.batch import NO_TIME
 from tidemix_protocol.records import Document
 
@@ -69,30 +68,6 @@ class DocumentDecoder(Decoder[DocumentFields, list[Document]]):
         if refusals:
             documents = [documents[row] for row in rows.tolist()]
         return Decoded([(documents, rows)], sorted(refusals.values()))
-
-
-class TimeDecoder(Decoder[DocumentFields, Integers]):
-    """Reads nothing but the times of the files of another decoder, and is quicker for it."""
-
-    def __init__(self, whole: Decoder[DocumentFields, Any]) -> None:
-        super().__init__(whole.fields, whole.zone)
-        self.fitting, self._unseen = whole.fitting, {}
-
-    def lay_out(
-        self, source: Source, layout: Layout[DocumentFields], header: Header
-    ) -> Layout[DocumentFields]:
-        return document_layout(source, layout, header)
-
-    def request(self, layout: Layout[DocumentFields]) -> Request:
-        return Request({layout.fields.ts: "time"}, ())
-
-    def _records(
-        self, batch: Batch, layout: Layout[DocumentFields], columns: Columns
-    ) -> Decoded[Integers]:
-        times = self._times(batch, layout, columns)
-        times[list(columns.refusals)] = NO_TIME
-        rows = np.flatnonzero(times != NO_TIME)
-        return Decoded([(times[rows], rows)], [])
 
 
 def _refuse_if_it_names_no_text(fields: DocumentFields, columns: Columns, row: int) -> None:

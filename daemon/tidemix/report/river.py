@@ -30,8 +30,7 @@ class _Frame:
         self.period = period
         self._content: Topic | bytes = topic
 
-    @property
-    def json(self) -> bytes:
+    def encoded(self) -> bytes:
         if isinstance(topic := self._content, bytes):
             return topic
         words = [(word, round(weight, 4)) for word, weight in topic.words[:WORDS_A_FRAME]]
@@ -74,6 +73,8 @@ class _Band:
         # The newest frame is always kept, but only until the next if it is off the stride.
         if len(self.frames) > 1 and self.frames[-1].period % self.stride:
             self.frames.pop()
+        elif self.frames:
+            self.frames[-1].encoded()  # which takes less memory
         self.frames.append(_Frame(period, topic))
         self.thin(most_frames)
         if not topic.share and topic.words == self._words:  # as in most thin periods
@@ -107,7 +108,7 @@ class _Band:
             self.death = None
 
     def page_bytes(self) -> int:
-        frames = sum(len(frame.json) for frame in self.frames)
+        frames = sum(len(frame.encoded()) for frame in self.frames)
         return 150 + 4 * len(self.shares) + 22 * len(self.peaks) + frames
 
     def data(self) -> dict[str, Any]:
@@ -116,7 +117,7 @@ class _Band:
             "death": self.death and self.death._asdict(),
             "first": self.first,
             "shares": self.shares.tolist(),
-            "frames": [orjson.Fragment(frame.json) for frame in self.frames],
+            "frames": [orjson.Fragment(frame.encoded()) for frame in self.frames],
             "peaks": [(word, round(at.weight, 2), at.period) for word, at in self.peaks.items()],
         }
 

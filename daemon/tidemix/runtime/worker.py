@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 MOST_OUTPUTS = 20_000
 MOST_BYTES = 32 << 20
 # A commit rewrites the state, so the messages of a large one may take more.
-BYTES_PER_STATE_BYTE, MOST_BYTES_WITH_STATE = 8, 96 << 20
+BYTES_PER_STATE_BYTE, MOST_BYTES_WITH_STATE = 8, 64 << 20
 # In a backlog, sudden changes wait this long: a restless stream has one in every batch.
 URGENT_SECONDS = 0.5
 # In the midst of a file nobody waits for a commit, which only bounds the work that a kill repeats.

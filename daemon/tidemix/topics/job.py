@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 LARGEST_STORIES = 10  # since this worker took the job, for the closing summary
 # Each document may close a period, which has an entry of half a kilobyte for each topic.
-_ENTRIES_AT_ONCE = 400_000
+_ENTRIES_AT_ONCE = 200_000
 
 
 class StoredTopics(Parts):

@@ -27,13 +27,13 @@ class TopWords(NamedTuple):
         words = np.concatenate([self.words, np.full(empty.shape, NO_WORD)])
         return TopWords(words, np.concatenate([self.counts, empty]))
 
-    def cosines(self, vectors: Bags, lengths: Floats | None = None) -> Floats:
-        """[vector, topic]. If `lengths` are given, they stand for those of the vectors."""
+    def cosines(self, vectors: Bags, norms: Floats | None = None) -> Floats:
+        """[vector, topic]. To divide by other norms than the vectors' own, give `norms`."""
         cosines = np.zeros((vectors.size, len(self.words)))
         _multiply(self, vectors, np.zeros(SLOTS + self.words.size, np.int32), cosines)
-        if lengths is None:
-            lengths = np.sqrt(np.bincount(vectors.documents, vectors.counts**2, vectors.size))
-        return np.asarray(cosines / (lengths[:, None] + 1e-12))
+        if norms is None:
+            norms = np.sqrt(np.bincount(vectors.documents, vectors.counts**2, vectors.size))
+        return np.asarray(cosines / (norms[:, None] + 1e-12))
 
     def extended(self, column: Floats) -> "TopWords":
         """A copy with one more row, for a topic that has these counts of each word."""

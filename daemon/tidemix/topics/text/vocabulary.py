@@ -91,9 +91,10 @@ class Vocabulary:
     def _admit(self, tokens: Tokens) -> int:
         """Give ids to new words while there is room. Returns the number of documents reached."""
         used, room = distinct(tokens.words), self._settings.vocabulary - len(self._ids)
-        new = used[self._id_of_token.take(used) == UNKNOWN][:room].tolist()
-        if not new:
+        unknown = used[self._id_of_token.take(used) == UNKNOWN]
+        if not len(unknown):
             return tokens.size
+        new = unknown[:room].tolist()
         words = list(map(self._tokenizer.words.__getitem__, new))
         reused = [self._free.pop() for _ in new[: len(self._free)]]
         ids = [*reused, *range(len(self.id_to_word), len(self.id_to_word) + len(new) - len(reused))]
