@@ -52,6 +52,26 @@ def test_any_order_in_any_number_of_files_gives_the_history_of_the_sorted_file(t
         assert learn(tmp_path / f"{parts}.db", [tmp_path / f"{parts}"]) == history
 
 
+def test_the_period_and_the_order_go_by_the_records_that_are_learned(tmp_path):
+    def record(hours, **fields):
+        return {"ts": (START + timedelta(hours=hours)).isoformat(), **fields}
+
+    documents = [record(n * 0.6, text=WORDS[n % 2]) for n in range(480)]
+    capitals = [{name.upper(): value for name, value in one.items()} for one in documents[300:]]
+    textless = [record(n / 100) for n in range(5000)]
+    histories = []
+    for name, records in (
+        ("clean", documents),
+        ("capitals", documents[:300] + capitals[::-1]),
+        ("textless", documents + textless),
+    ):
+        path = tmp_path / f"{name}.jsonl"
+        path.write_text("".join(f"{json.dumps(one)}\n" for one in records))
+        histories.append(learn(tmp_path / f"{name}.db", [path]))
+    assert [period["documents"] for period in histories[0]] == [40] * 12
+    assert histories[0] == histories[1] == histories[2]
+
+
 def test_many_files_are_not_open_at_once(tmp_path):
     for day in range(30):
         write(tmp_path / "days" / f"{day}.csv", rows([day], 2))
