@@ -29,6 +29,7 @@ from tidemix_protocol import Document
 
 WORKERS = 4
 SEEDS = range(101, 106)
+PERPLEXITY_SEEDS = 12
 
 
 def run(
@@ -52,13 +53,17 @@ def run(
 
 
 def perplexity(path: Path, count: int | None, stale: int) -> float:
+    """The mean of several seeds, since which themes a model finds moves it by a tenth."""
     training, held_out, size = split(path)
     documents = [Document(tokens=list(map(str, words.tolist()))) for words in training]
-    owner, _ = run(documents, TopicSettings(count=count, period=1000), stale)
-    _, words, learned = owner.model.topic_words()
-    phi = np.full((len(learned), size), learned.min())
-    phi[:, list(map(int, words))] = learned
-    return Evaluator(held_out, training, size)(phi).perplexity
+    evaluate, found = Evaluator(held_out, training, size), []
+    for seed in range(1 if count else PERPLEXITY_SEEDS):
+        owner, _ = run(documents, TopicSettings(count=count, period=1000, seed=seed), stale)
+        _, words, learned = owner.model.topic_words()
+        phi = np.full((len(learned), size), learned.min())
+        phi[:, list(map(int, words))] = learned
+        found.append(evaluate(phi).perplexity)
+    return fmean(found)
 
 
 def story_f1(path: Path, stale: int) -> float:
