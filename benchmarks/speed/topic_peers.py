@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.speed.feed import BATCH, Record, feed
 from benchmarks.speed.trial import Job
 from tidemix.topics.text.analyzer import Analyzer
-from tidemix.topics.text.token_cache import END
+from tidemix.topics.text.spelling import END
 
 Models = Iterator[Callable[[], Any]]
 

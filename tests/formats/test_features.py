@@ -1,6 +1,7 @@
 """The learner hashes features to the tokens that a scorer does."""
 
 import json
+from datetime import date
 
 import numpy as np
 from hypothesis import example, given, settings
@@ -59,3 +60,16 @@ def test_the_first_value_that_is_no_feature_is_named_and_none_of_it_counts():
     assert tokens(found, 2) == tokens(Features.from_records([{"a": "x"}, {"b": "z"}]), 2)
     hashed([("raw", Column(values=[None, "", b"\1"]))], lambda *place: told.append(place))
     assert told == [(1, "mixed"), (2, "raw")]
+
+
+def test_a_long_value_that_many_rows_share_is_hashed_once():
+    value, codes = "x" * 500_000, np.arange(20_000) % 3 - 1
+    found = hashed([("page", Column(values=[value, 2.5, None], codes=codes))], never)
+    each = Features.from_records([None, {"page": value}, {"page": 2.5}])
+    assert found.slots[: 2 * len(each.slots)].tolist() == each.slots.tolist() * 2
+    assert np.diff(found.starts).tolist() == np.diff(each.starts)[codes + 1].tolist()
+
+
+def test_a_date_in_a_typed_column_is_the_feature_that_its_text_is():
+    found = hashed([("day", Column(values=[date(2026, 1, 5)]))], never)
+    assert tokens(found, 1) == tokens(Features.from_records([{"day": "2026-01-05"}]), 1)

@@ -48,10 +48,29 @@ def read_by_all(settings, messages):
 def test_any_part_of_a_batch_reads_as_it_would_alone(monkeypatch, more, parses):
     settings, calls, parse = load(["join.window=30m", *more]), Counter(), Json.parse
     monkeypatch.setattr(Json, "parse", lambda *given: calls.update(["parse"]) or parse(*given))
-    raw = batch("impressions", LINES)
-    [shared] = plan.pipelines(settings, live=True)["blend"].unpack(raw)
-    whole = read_by_all(settings, shared)
+    unpack = plan.pipelines(settings, live=True)["blend"].unpack
+    read_by_all(settings, *unpack(batch("impressions", [LINES[1], LINES[6]])))
     assert calls["parse"] == parses
-    assert whole == read_by_all(settings, raw)
+    raw = batch("impressions", LINES)
+    [shared] = unpack(raw)
+    assert read_by_all(settings, shared) == read_by_all(settings, raw)
     assert read_by_all(settings, shared[30:][3:170]) == read_by_all(settings, raw[33:200])
     assert list(shared[30:35].values) == LINES[30:35]
+
+
+def test_a_key_in_capitals_is_found_beside_scores_that_are_not():
+    settings, line = (
+        load(["join.window=30m"]),
+        b'{"ID": "x", "ts": 1767225600, "scores": {"a": 0.5}}',
+    )
+    [shared] = plan.pipelines(settings, live=True)["blend"].unpack(batch("impressions", [line]))
+    _, ids, _, rows, refusals = read_by_all(settings, shared)
+    assert (len(ids), rows, list(refusals)) == (1, [0], [])
+
+
+def test_features_that_only_a_named_blend_reads_count_once():
+    settings = load(["blends.sales.label=bought", "blends.sales.features=context"])
+    raw = batch("scores", [b'{"bought": 1, "context": {"ad": "a"}}'] * 80)
+    [shared] = plan.pipelines(settings, live=True)["blend"].unpack(raw)
+    [(records, _)] = plan.further_decoders(settings, "scores")[0].decode(shared).runs
+    assert records.features.starts.tolist() == list(range(81))

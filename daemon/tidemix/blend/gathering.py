@@ -116,18 +116,18 @@ def _copy_scores(rows: Rows, batch_rows: Integers, minibatch: Minibatch, first: 
     scores, shifted = rows.scores, minibatch.scores.shape[1]
     labelled, positive = minibatch.label_probability, minibatch.positive_probability
     for m in range(len(rows.columns)):
-        of_label, of_class_0 = labelled[FIRST_MODEL + m], positive[FIRST_MODEL + m]
+        of_label, of_positives = labelled[FIRST_MODEL + m], positive[FIRST_MODEL + m]
         column, in_batch = np.uint64(rows.columns[m]), rows.columns[m] != ABSENT
         for i in new:
             row, label = np.uint64(batch_rows[i]), np.uint64(minibatch.labels[i])
             of_label[i] = scores[row, column, label] if in_batch else math.nan
-            of_class_0[i] = scores[row, column, 0] if in_batch else math.nan
+            of_positives[i] = 1.0 - scores[row, column, 0] if in_batch else math.nan
     for m in range(len(rows.columns)):  # Apart from the copying, this uses vector instructions.
         of_label, of_positives = labelled[FIRST_MODEL + m], positive[FIRST_MODEL + m]
         for i in new:
             present = not math.isnan(of_positives[i])
             of_label[i] = max(of_label[i], FLOOR) if present else 0.0
-            of_positives[i] = 1.0 - of_positives[i] if present else 0.0
+            of_positives[i] = of_positives[i] if present else 0.0
         if shifted == 1:
             for i in new:
                 minibatch.scores[m, 0, i] = of_positives[i]

@@ -22,9 +22,9 @@ from tidemix_protocol.messages import Command, Exclusion
 
 log = logging.getLogger(__name__)
 
-# On files snapshots come far faster than scorers would take them, and the features' model is large.
-# It is kept for one more snapshot after each so many, and for so many at most.
-_SNAPSHOTS_PER_AGE, _MAX_MODEL_AGE = 2, 32
+# On files, snapshots come far faster than scorers would take them.
+_SNAPSHOTS_PER_AGE = 2
+_MAX_MODEL_AGE = 32
 
 _ONE_CLASS = (
     "The labels so far are all of one class, so no weights are learned. If the records of the "
@@ -59,27 +59,23 @@ class BlendLearner(Mergeable[ScoreBatch, BlendDelta]):
             self.snapshot.with_model(self.blend.features.served)
         self._changed, self._records_at_start = False, self.blend.records
 
-    @property
-    def version(self) -> int:
-        return self.snapshot.version if self.snapshot else 0
-
     def learn(self, records: ScoreBatch) -> Learned:
         """Publishes by the count of records, so that a run on files repeats exactly."""
         learned, start = Learned(), 0
         while start < len(records):
-            age = min(self.version // _SNAPSHOTS_PER_AGE, _MAX_MODEL_AGE)
-            start, step = self.learn_to_snapshot(records, start, age)
+            start, step = self.learn_to_snapshot(records, start, _SNAPSHOTS_PER_AGE)
             learned.refusals += step.refusals
             learned.messages += step.messages
         self.blend.features.catch_up()
         return learned
 
     def learn_to_snapshot(
-        self, records: ScoreBatch, start: int, model_age: int, online: Floats = NOT_WANTED
+        self, records: ScoreBatch, start: int, snapshots_per_age: int, online: Floats = NOT_WANTED
     ) -> tuple[int, Learned]:
         """`learn` from row `start` until a snapshot is published. Returns the row that is next.
 
-        The snapshot may have a features' model that is `model_age` versions old.
+        A features' model is large, so as a run grows long more snapshots share one: the age that
+        it may have, in versions, rises by one after each `snapshots_per_age`.
         """
         interval = self.settings.publish_records
         # A first snapshot that has had to wait for a second class comes with the next interval.
@@ -87,7 +83,9 @@ class BlendLearner(Mergeable[ScoreBatch, BlendDelta]):
         limit = max(1, interval - done)
         stop, refusals, publish_now = self.blend.advance(records, start, limit, online)
         due = self._has_weights() and (publish_now or stop - start - len(refusals) == limit)
-        return stop, Learned(self._next_snapshot(None, {}, model_age) if due else [], refusals)
+        version = self.snapshot.version if self.snapshot else 0
+        age = min(version // snapshots_per_age, _MAX_MODEL_AGE)
+        return stop, Learned(self._next_snapshot(None, {}, age) if due else [], refusals)
 
     def accumulate(self, records: ScoreBatch, origin: Origin) -> Learned:
         self.blend.now = origin.now

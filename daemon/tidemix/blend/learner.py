@@ -171,6 +171,8 @@ class Blend:
 
         The features' model may be `model_age` versions old, which saves making a new one.
         """
+        if self._pinned and not layout.is_finite(self._engine.named.arrays):
+            self._discard_damage()  # which a snapshot of the pinned weights would not show
         self._version += 1
         serve = partial(self._serve, generation, offsets or {}, published_at, model_age)
         try:

@@ -79,7 +79,10 @@ class Decoder(ABC, Generic[Settings, Records]):
             return Decoded([], [], mismatch=self._mismatch)
         if isinstance(batch.layout, Decoded):  # that was done when its file was sorted
             return batch.layout
-        decoded = self._isolating_faults(batch)
+        decoded, values = self._isolating_faults(batch), batch.values
+        if isinstance(values, Parsed) and any(one.cause == "field" for one in decoded.refusals):
+            # A shared parse tries other letter case only if the first reader's content is missing.
+            decoded = self._isolating_faults(replace(batch, values=values.values))
         return decoded._replace(mismatch=self._mismatch)
 
     @abstractmethod

@@ -11,10 +11,10 @@ from msgspec import msgpack
 
 from tidemix.formats.columns import Packed
 from tidemix.kernel import inner, kernel
-from tidemix_protocol.arrays import Bytes, Integers
+from tidemix_protocol.arrays import Bytes, Integers, Mask
 
 TEXT, BLOB, LIST, MAP, NULL, TRUTH, FLOAT, WHOLE, NEGATIVE = range(9)
-"""The kinds of value. A value of a type that MessagePack lacks is a BLOB."""
+"""The kinds of value. msgspec writes a date or a UUID as TEXT, and what it cannot as a BLOB."""
 
 # First bytes, their kind of value, how many bytes of number follow each, and what it adds to that.
 _TAGS: list[tuple[Any, int, Any, Any]] = [
@@ -40,6 +40,11 @@ for _tags, *_meaning in _TAGS:
 
 encode = msgpack.Encoder(enc_hook=lambda value: b"", decimal_format="number").encode
 """Raises OverflowError for an integer past 64 bits."""
+
+
+def are_texts_or_blobs(cells: Packed) -> Mask:
+    tags = np.frombuffer(cells.data, np.uint8).take(cells.starts, mode="clip")
+    return np.asarray(_KINDS[tags] <= BLOB)
 
 
 def pack(values: list[Any]) -> Packed:

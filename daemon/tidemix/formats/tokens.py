@@ -36,6 +36,15 @@ class _Tokens(NamedTuple):
     values: Singles
 
 
+class _Cells(NamedTuple):
+    """Each array is [row, field]."""
+
+    starts: Integers
+    sizes: Integers
+    first_rows: Integers  # whose tokens are copied, so that a value that repeats is hashed once
+    bounds: Integers  # room for where its tokens begin, and after the last field where they end
+
+
 def hash_cells(
     fields: Sequence[tuple[str | None, Packed]],
 ) -> tuple[Features, tuple[int, str] | None]:
@@ -48,14 +57,17 @@ def hash_cells(
     data = b"".join(blocks.values())
     starts = np.column_stack([cells.starts + offsets[id(cells.data)] for _, cells in fields])
     sizes = np.column_stack([cells.stops - cells.starts for _, cells in fields])
-    # A number gives up to three tokens, and with its name it takes at least two bytes.
-    room = 3 * (int(sizes.sum()) + sizes.size) // 2
+    # A text is one token. A number gives up to three, and with its name takes two bytes or more.
+    texts = packed.are_texts_or_blobs(Packed(data, starts, starts + sizes))
+    room = 3 * (int(sizes[~texts].sum()) + sizes.size) // 2
+    first_rows = np.column_stack([_first_rows(cells.starts) for _, cells in fields])
+    cells = _Cells(starts, sizes, first_rows, np.empty((len(starts), len(fields) + 1), np.int64))
     out = _Tokens(
         np.zeros(len(starts) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.float32)
     )
     names = [_NO_NAME if name is None else crc32(name.encode()) ^ _ONES for name, _ in fields]
     culprit = np.full(1, -1, _CULPRIT)
-    count = _hash_rows(np.frombuffer(data, np.uint8), starts, sizes, np.array(names), out, culprit)
+    count = _hash_rows(np.frombuffer(data, np.uint8), cells, np.array(names), out, culprit)
     features = Features(out.starts, out.slots[:count].copy(), out.values[:count].copy())
     row, field, start, stop = culprit[0].item()
     if row < 0:
@@ -63,14 +75,27 @@ def hash_cells(
     return features, (row, str(msgpack.decode(data[start:stop]) if stop else fields[field][0]))
 
 
+def _first_rows(starts: Integers) -> Integers:
+    """For each row, the first that has the same bytes, as those of a dictionary's value are."""
+    if (starts[1:] > starts[:-1]).all():
+        return np.arange(len(starts))
+    _, first, value = np.unique(starts, return_index=True, return_inverse=True)
+    return np.asarray(first[value])
+
+
 @kernel
-def _hash_rows(
-    data: Bytes, starts: Integers, sizes: Integers, names: Integers, out: _Tokens, culprit: Any
-) -> int:
+def _hash_rows(data: Bytes, cells: _Cells, names: Integers, out: _Tokens, culprit: Any) -> int:
     count, first = int(out.starts[0]), culprit[0]
+    starts, sizes, first_rows, bounds = cells
     for row in range(len(starts)):
         for field in range(len(names)):
+            bounds[row, field], same = count, first_rows[row, field]
             if not sizes[row, field]:
+                continue
+            if same < row and sizes[same, field]:
+                for token in range(bounds[same, field], bounds[same, field + 1]):
+                    out.slots[count], out.values[count] = out.slots[token], out.values[token]
+                    count += 1
                 continue
             kind, number, inside = head(data, starts[row, field])
             # An empty cell is no value, as in a table it cannot be told from one.
@@ -87,7 +112,7 @@ def _hash_rows(
                     first.row, first.field = row, field
                     first.name_start, first.name_stop = name_start, at * (kind == MAP)
                 at = stop
-        out.starts[row + 1] = count
+        out.starts[row + 1] = bounds[row, len(names)] = count
     return count
 
 

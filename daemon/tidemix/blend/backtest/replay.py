@@ -24,9 +24,8 @@ from tidemix_protocol.arrays import Floats, Integers, Mask
 from tidemix_protocol.batch import NO_TIME, by_class
 from tidemix_protocol.errors import TidemixError
 
-# On Kafka each snapshot has a new features' model. That is large, so a long backtest makes fewer.
-# It is kept for one more snapshot after each so many, and for so many at most.
-_MODEL_AGE = 32
+# On Kafka each snapshot has a new features' model, so only a long backtest lets them share one.
+_SNAPSHOTS_PER_AGE = 32
 
 
 class Replayed(NamedTuple):
@@ -111,8 +110,9 @@ def replay(batches: Sequence[ScoreBatch], settings: BlendSettings, delay: timede
                 previewed = _preview(
                     blend, batches, offsets, previewed, int(arrivals[offset + start])
                 )
-            age = min(learner.version // _MODEL_AGE, _MODEL_AGE)
-            stop, learned = learner.learn_to_snapshot(batch, start, age, sheet.online)
+            stop, learned = learner.learn_to_snapshot(
+                batch, start, _SNAPSHOTS_PER_AGE, sheet.online
+            )
             if blend.classes != classes:  # the first few records had another number of classes
                 classes, scorer, counts[:] = blend.classes, _Scorer(), False
             own[start:stop] = batch.weights[start:stop] > MIN_WEIGHT

@@ -66,9 +66,13 @@ class Workspace(NamedTuple):
 
     curvature: Singles
     root: Singles
-    """√n, and then what the record adds to it."""
-    by_rate: Singles
-    """[rate, token] z, then w / α, and then what the record adds to z."""
+    """√n."""
+    root_step: Singles
+    """What the record adds to it."""
+    linear_term: Singles
+    """[rate, token], as are the next two: z."""
+    weight_per_rate: Singles
+    linear_step: Singles
     shifts: Floats
     gradients: Singles
     mixing_weights: Floats
@@ -79,7 +83,10 @@ def new_workspace(tokens: int) -> Workspace:
     return Workspace(
         curvature=np.zeros(tokens, np.float32),
         root=np.zeros(tokens, np.float32),
-        by_rate=np.zeros((rates, tokens), np.float32),
+        root_step=np.zeros(tokens, np.float32),
+        linear_term=np.zeros((rates, tokens), np.float32),
+        weight_per_rate=np.zeros((rates, tokens), np.float32),
+        linear_step=np.zeros((rates, tokens), np.float32),
         shifts=np.zeros(rates),
         gradients=np.zeros(rates, np.float32),
         mixing_weights=np.zeros(rates + 1),
@@ -122,14 +129,14 @@ def _predict(table: Table, slots: NDArray[np.uint32], values: Singles, work: Wor
         slot = table.slots[slots[t]]
         work.curvature[t] = slot.curvature
         for j in range(len(RATES)):
-            work.by_rate[j, t] = slot.linear_term[j]
+            work.linear_term[j, t] = slot.linear_term[j]
     for t in range(len(slots)):
         work.root[t] = math.sqrt(work.curvature[t])
     for j in range(len(RATES)):
-        own, total = work.by_rate[j], np.float32(0.0)
+        linear_term, weights, total = work.linear_term[j], work.weight_per_rate[j], np.float32(0.0)
         for t in range(len(slots)):
-            own[t] = _weight_per_rate(own[t], work.root[t], RATES[j])
-            total += own[t] * values[t]
+            weights[t] = _weight_per_rate(linear_term[t], work.root[t], RATES[j])
+            total += weights[t] * values[t]
         work.shifts[j] = RATES[j] * total
 
 
@@ -140,16 +147,16 @@ def _update(
     """It adds to the slots, so one that the record has twice learns twice."""
     for t in range(len(slots)):
         grown = min(work.curvature[t] + curvature * values[t] * values[t], _MAX_CURVATURE)
-        work.root[t] = math.sqrt(grown) - work.root[t]
+        work.root_step[t] = math.sqrt(grown) - work.root[t]
     for j in range(len(RATES)):
-        own, gradient = work.by_rate[j], work.gradients[j]
+        steps, weights, gradient = work.linear_step[j], work.weight_per_rate[j], work.gradients[j]
         for t in range(len(slots)):
-            own[t] = gradient * values[t] - work.root[t] * own[t]
+            steps[t] = gradient * values[t] - work.root_step[t] * weights[t]
     for t in range(len(slots)):
         slot, largest = table.slots[slots[t]], _L1
         slot.curvature = min(slot.curvature + curvature * values[t] * values[t], _MAX_CURVATURE)
         for j in range(len(RATES)):
-            slot.linear_term[j] += work.by_rate[j, t]
+            slot.linear_term[j] += work.linear_step[j, t]
             largest = max(largest, abs(slot.linear_term[j]))
         table.marks[slots[t]], table.weighted[slots[t]] = CHANGED, largest > _L1
 

@@ -53,6 +53,8 @@ class Json(Format):
                 for row, cell in given.items():
                     cells[row] = cell
                 fields[name] = column._replace(values=cells)
+                if column.packed:  # or the cell would be there twice
+                    column.packed.stops[list(given)] = column.packed.starts[list(given)]
         if picked:
             scores.append(objects.entries_of(picked, self.request, refusals))
         return Columns(fields, scores, refusals, lambda row: [*_leaves(lines[row])])

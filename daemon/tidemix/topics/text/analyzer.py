@@ -11,8 +11,7 @@ from tidemix.topics.text import stop_words
 from tidemix.topics.text.chinese import has_chinese, segment, simplify
 from tidemix.topics.text.language import ENGLISH
 from tidemix.topics.text.markup import plain_text
-from tidemix.topics.text.spelling import LONGEST_WORD, fold, words_in
-from tidemix.topics.text.token_cache import END
+from tidemix.topics.text.spelling import END, LONGEST_WORD, fold, words_in
 from tidemix_protocol import limits
 
 # English stop words that are names in capitals. Others, such as "NOT", are only stressed.

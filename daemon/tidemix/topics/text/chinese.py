@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemix.topics.text.token_cache import END
+from tidemix.topics.text.spelling import END
 
 CodePoints = NDArray[np.uint32]
 

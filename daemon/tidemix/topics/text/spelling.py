@@ -8,6 +8,7 @@ import regex
 from tidemix.topics.text.markup import plain_text
 from tidemix_protocol import Document, limits
 
+END = "\0"  # follows each document where several are one text
 SNIPPET_LENGTH = 160
 LONGEST_WORD = 40  # longer runs of letters are keys, hashes or noise
 

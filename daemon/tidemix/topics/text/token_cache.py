@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tidemix.kernel import kernel
 from tidemix.topics.text.corpus import Corpus, Pieces
+from tidemix.topics.text.spelling import END
 from tidemix_protocol import limits
 from tidemix_protocol.arrays import Bytes
 
@@ -16,7 +17,6 @@ SLOTS = 1 << 19  # of the hash table, which is filled up to half
 CAPACITY = SLOTS // 2
 LOW_BITS = np.uint64(SLOTS - 1)
 FNV_OFFSET, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-END = "\0"  # follows each document
 
 # The kinds of byte, as bits. Punctuation at the end of a piece is cut off, so that "oil", "oil,"
 # and "oil." are one piece. A symbol is not: it is part of "c++", "5%" or an address.
