@@ -237,6 +237,22 @@ def test_arrow_messages_hold_many_records_and_a_bad_one_costs_only_itself(expect
     assert ["damaged" in found[100], "limit" in found[101], "label" in found[102]] == [True] * 3
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_arrow_dictionary_that_stands_for_gigabytes_is_refused(nested):
+    def message(length):
+        texts = pa.DictionaryArray.from_arrays(pa.array([0] * 5000, pa.int8()), ["x" * length])
+        column = pa.StructArray.from_arrays([texts], ["page"]) if nested else texts
+        table = pa.Table.from_pylist([{"label": 1, "scores": {"a": 0.5}}] * 5000)
+        table, sink = table.append_column("features", column), io.BytesIO()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink.getvalue()
+
+    refused, *read = outcome([message(500_000), message(2000)], "scores.format=arrow")
+    assert "limit" in refused
+    assert (len(read), str in map(type, read)) == (5000, False)
+
+
 def test_arrow_messages_that_cannot_be_joined_are_read_one_by_one():
     def categorical(prefix):
         names = pa.array([f"{prefix}{number}" for number in range(100)])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidemix.formats import arrow
 from tidemix.formats.base import File
@@ -22,6 +23,7 @@ STREAM_START, FILE_START = b"\xff\xff\xff\xff", b"ARROW1"
 
 # A message may unpack to so many times its size, plus a little for the smallest.
 _MOST_GROWTH, _SPARE_BYTES = 100, 1 << 16
+_SPARE_REPEATED_BYTES = 16 << 20  # a dictionary may well stand for far more than its size
 _LZ4_MAGIC, _ZSTD_MAGIC = 0x184D2204, 0xFD2FB528  # with which their frames start
 _TOO_DENSE = f"the message unpacks to more than the limit of {_MOST_GROWTH} times its size."
 
@@ -100,6 +102,9 @@ def _table(message: bytes) -> Any:
         if len(table) * 8 > limit or not table.column_names:
             return Refusal(0, "limit", _TOO_DENSE)
         table.validate(full=True)
+        arrays = (array for column in table.columns for array in column.chunks)
+        if sum(map(_repeated_bytes, arrays)) > max(limit, _SPARE_REPEATED_BYTES):
+            return Refusal(0, "limit", _TOO_DENSE)
         return table.unify_dictionaries()
     except (pa.ArrowException, OSError, UnicodeError):
         return Refusal(0, "syntax", "the message is a cut or damaged Arrow stream.")
@@ -112,6 +117,20 @@ def _unpacked_bytes(message: bytes) -> int:
     sizes = words[:-1][(starts == _LZ4_MAGIC) | (starts == _ZSTD_MAGIC)]
     # Plain data can hold a codec's bytes by chance, but hardly after a believable size.
     return int(sizes[sizes < 1 << 40].sum())
+
+
+def _repeated_bytes(array: Any) -> int:
+    """What the values of its dictionaries take, or at most, once each row has its own copy."""
+    if pa.types.is_dictionary(array.type):
+        try:
+            return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+        except pa.ArrowNotImplementedError:  # they are no text
+            return int(
+                len(array) * array.dictionary.nbytes * pa.types.is_nested(array.type.value_type)
+            )
+    if pa.types.is_struct(array.type):
+        return sum(map(_repeated_bytes, array.flatten()))
+    return _repeated_bytes(array.values) if hasattr(array, "values") else 0
 
 
 def _record_batches(file: File) -> Iterator[Any]:
