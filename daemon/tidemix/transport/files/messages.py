@@ -14,7 +14,7 @@ from cramjam import DecompressionError, zstd
 from msgspec import msgpack
 
 from tidemix.transport.files.store import Store
-from tidemix.transport.port import Job, Output
+from tidemix.transport.port import Job, Output, Stream
 from tidemix_protocol.errors import TidemixError
 
 _BUNDLE_BYTES = 1 << 20  # larger ones gain little, and no longer fit the processor's cache
@@ -37,7 +37,7 @@ def append(db: sqlite3.Connection, job: Job, outputs: Iterable[Output]) -> None:
         by_stream[stream].append((ts, value))
     [last] = db.execute("SELECT coalesce(max(id), 0) FROM messages").fetchone()
     for stream, messages in by_stream.items():
-        is_recent = job.stream(stream).kind == "recent"
+        is_recent = Stream(stream, "recent") in job.outputs
         for bundle in _bundles(messages, 0 if is_recent else _BUNDLE_BYTES):
             last += len(bundle)
             latest = max((ts for ts, _ in bundle if ts is not None), default=None)
