@@ -134,6 +134,22 @@ def test_a_word_that_has_not_come_for_long_is_still_possible_in_the_topics(monke
     assert phi[:, words.index("quake0")].min() > 1e-3 * phi[:, words.index("oil39")].min()
 
 
+def test_a_small_story_keeps_its_words_to_its_end_in_a_vocabulary_full_of_larger_ones():
+    rng, documents = random.Random(0), []
+    for number in range(40_000):
+        theme, story = rng.randrange(8), number // 200
+        tokens = [f"theme{theme}x{rng.randrange(20)}" for _ in range(20)]
+        if rng.random() < 0.2:
+            tokens = [f"story{story}x{word}" for word in rng.sample(range(14), 10)]
+        documents.append(Document(ts=T0 + 18_000 * number, tokens=tokens))
+    # Out of order, a story comes in several small parts.
+    documents.sort(key=lambda document: document.ts + 18_000 * rng.randrange(1500))
+    messages = TopicModel(TopicSettings(vocabulary=1000)).learn(documents, stories=True)
+    ends = [story for story in only(Story, messages) if story.state == "die"]
+    assert len(ends) > 100
+    assert min(len(story.words) for story in ends) >= 5
+
+
 def test_the_words_of_thin_periods_are_ranked_again_once_a_window_is_full():
     _, periods = run(stream(range(20)) + stream(range(20, 60), each=10))
     words = [[topic.words for topic in period.topics] for period in periods]

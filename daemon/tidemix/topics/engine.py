@@ -223,6 +223,8 @@ class TopicEngine:
             weights[: len(frequency)] = frequency
             weights[self._stories.held_words()] += 1
             weights[self._waiting.corpus.words] += 1
+            # These go last, since a live story has a message to come, which lists its words.
+            weights[self._stories.held_words(only_live=True)] += weights.max()
             evicted = self._vocabulary.evict(weights)
             for part in (self._topics, self._stories, self._copies):
                 part.forget(evicted)

@@ -160,9 +160,10 @@ class StoryModel:
         learning.infer(self._tables, corpus, unknown, choices, self._scratch)
         return choices
 
-    def held_words(self) -> Mask:
+    def held_words(self, only_live: bool = False) -> Mask:
         """By word id, whether more than one document of some story has it."""
         stories, held = self._stories, np.zeros(len(self._tables.words), np.bool_)
+        stories = stories[stories["status"] == Status.LIVE] if only_live else stories
         held[stories["words"][_in_use(stories) & (stories["counts"] > 1)]] = True
         return held
 
