@@ -41,12 +41,13 @@ class Listed:
 
     def encoded(self, entry: Topic | None) -> Topic | Raw:
         """`completed`, with what other periods share already in JSON."""
-        if entry or not self._encoded_plain:
-            self._encoded_words = self._encoded_words or Raw(json.encode(self._pairs()))
-            completed = self.completed(entry, self._encoded_words)
-            if entry:
-                return completed
-            self._encoded_plain = Raw(json.encode(completed))
+        if not entry and self._encoded_plain:
+            return self._encoded_plain
+        self._encoded_words = self._encoded_words or Raw(json.encode(self._pairs()))
+        completed = self.completed(entry, self._encoded_words)
+        if entry:
+            return completed
+        self._encoded_plain = Raw(json.encode(completed))
         return self._encoded_plain
 
     def _pairs(self) -> list[tuple[str, float]]:
@@ -68,11 +69,11 @@ class Lister:
         self._titles: Mapping[int, str] | None = None
 
     def __call__(
-        self, lda: Lda, ids: Mapping[int, int], titles: Mapping[int, str], spell: Sequence[str]
+        self, lda: Lda, ids: Mapping[int, int], titles: Mapping[int, str], id_to_word: Sequence[str]
     ) -> Listing:
         """Both mappings go by column. `ids` changes only with `lda.top`, and `titles` never."""
         if lda.top is not self._top:
-            known = self._listing.topics | listed(lda, ids, self._changed(lda, ids), spell)
+            known = self._listing.topics | listed(lda, ids, self._changed(lda, ids), id_to_word)
             topics = {column: known[column] for column in ids}
             tag_words = {topic.id: topic.words[:TAG_WORDS] for topic in topics.values()}
             self._listing, self._titles = Listing(topics, tag_words), None

@@ -85,7 +85,9 @@ class TopicSet(ABC):
         starts = corpus.starts[first : first + max(self._until_due, 0) + 1]
         return min(self._until_due, self._sample.room(np.diff(starts)) + 1)
 
-    def close(self, starts: list[int], later: Integers, spell: Sequence[str]) -> Iterator[Closed]:
+    def close(
+        self, starts: list[int], later: Integers, id_to_word: Sequence[str]
+    ) -> Iterator[Closed]:
         """End the period that began at each of `starts`. If there are several, all must be thin.
 
         `later` has the number of documents that were offered after each. Between two of the
@@ -93,10 +95,10 @@ class TopicSet(ABC):
         """
         sampled = self._sample.gather()
         bounds = np.concatenate([[0], sampled.bags.size - later])
-        entries, dead, founders = self._close(starts, sampled, bounds, spell)
+        entries, dead, founders = self._close(starts, sampled, bounds, id_to_word)
         self._sample.clear()
         for own in entries:
-            listing = self._lister(self._lda, self.ids, self._story_titles, spell)
+            listing = self._lister(self._lda, self.ids, self._story_titles, id_to_word)
             yield Closed(listing, own, dead, founders)
 
     @property

@@ -30,7 +30,7 @@ def find_merges(lda: Lda, test: ChangeTest) -> Iterator[Change]:
     if linked.any():
         was, previous = test.earlier
         for now in (previous, latest):
-            rise, error = now.value - was.value, np.sqrt(now.error**2 + was.error**2)
+            rise, error = now.value - was.value, np.hypot(now.error, was.error)
             linked &= (now.value > TOGETHER) & (rise > MIN_Z_SCORE * error)
         in_use = np.minimum(previous.rates, latest.rates) > STILL_USED * was.rates
         yield from _merges(lda, test.columns, linked & np.outer(in_use, in_use), test.since)
